@@ -1,0 +1,39 @@
+# Compiler settings, and the helper that declares a layer.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Decoded experts give equal bits everywhere, so the compiler may never fuse a multiply and an add.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>")
+# Ops take their arguments by name, and a field left out is empty on purpose.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>")
+
+if(VARVE_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${VARVE_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+  add_link_options(-fsanitize=${VARVE_SANITIZE})
+endif()
+
+if(VARVE_CUDA)
+  enable_language(CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_FLAGS_RELEASE "-O3")
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr>")
+endif()
+
+# varve_layer(NAME SOURCES ... [USES ...] [PRIVATE ...]) declares the static library varve_NAME.
+function(varve_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
+  add_library(varve_${name} STATIC ${arg_SOURCES})
+  target_include_directories(varve_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(varve_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})
+endfunction()

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(support)
+
+# varve_test(NAME SOURCES ... USES ...) declares the program NAME_test, whose tests carry the label NAME.
+function(varve_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_compile_options(${name}_test PRIVATE -O1)
+  target_link_libraries(${name}_test PRIVATE ${arg_USES} varve_test_support GTest::gmock_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${name} ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+foreach(layer base quant gguf text ops cpu gpu model engine cli)
+  add_subdirectory(${layer})
+endforeach()
