@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+varve_layer(gguf SOURCES ${sources} USES varve_quant)

@@ -1,0 +1,94 @@
+#include "gguf/paths.h"
+
+#include <algorithm>
+#include <cctype>
+#include <format>
+#include <map>
+#include <ranges>
+#include <vector>
+
+#include "base/printable.h"
+#include "varve/error.h"
+
+namespace varve::gguf {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// One file of each model, under the name of its first shard.
+using Models = std::map<fs::path, fs::path>;
+
+bool is_model_name(std::string name) {
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return name.ends_with(".gguf") && !name.starts_with("mtp") && name.find("mmproj") == std::string::npos;
+}
+
+/// Adds the models of `folder`, and returns its subfolders.
+std::vector<fs::path> add_models(const fs::path& folder, Models& models, std::error_code& error) {
+  std::vector<fs::path> subfolders;
+  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    // Hidden names include the `._NAME.gguf` files that macOS leaves beside a copy.
+    if (path.filename().native().starts_with('.')) continue;
+    if (std::error_code ignored; entry->is_directory(ignored)) {
+      subfolders.push_back(path);
+    } else if (is_model_name(path.filename())) {
+      const std::optional<ShardPath> shard = ShardPath::parse(path);
+      models.emplace(shard ? shard->sibling(1) : path, path);
+    }
+  }
+  return subfolders;
+}
+
+}  // namespace
+
+std::optional<ShardPath> ShardPath::parse(const fs::path& path) {
+  constexpr std::string_view kPattern = "-#####-of-#####";
+  const std::string base = fs::path(path).replace_extension();
+  if (base.size() < kPattern.size()) return std::nullopt;
+  const std::size_t stem_length = base.size() - kPattern.size();
+  const std::string numbers = base.substr(stem_length);
+  const auto fits = [](unsigned char found, char wanted) {
+    return wanted == '#' ? std::isdigit(found) != 0 : found == wanted;
+  };
+  if (!std::ranges::equal(numbers, kPattern, fits)) return std::nullopt;
+  return ShardPath{.stem = base.substr(0, stem_length),
+                   .number = std::stoi(numbers.substr(kPattern.find('#'))),
+                   .count = std::stoi(numbers.substr(kPattern.rfind('-') + 1)),
+                   .extension = path.extension()};
+}
+
+fs::path ShardPath::sibling(int sibling_number) const {
+  return std::format("{}-{:05}-of-{:05}{}", stem, sibling_number, count, extension);
+}
+
+fs::path find_model_in(const fs::path& folder) {
+  constexpr int kListedModels = 20;
+  const std::string name = printable(folder.native());
+  Models models;
+  std::error_code error;
+  const std::vector<fs::path> subfolders = add_models(folder, models, error);
+  if (error) {
+    throw Error(std::format("cannot list the folder {}: {}", name, error.message()),
+                "give your user permission to read it, or name a file in it");
+  }
+  if (models.empty()) {
+    // Publishers put each quantisation in a subfolder. One that we may not read holds nothing for us.
+    for (const fs::path& subfolder : subfolders) add_models(subfolder, models, error);
+  }
+  if (models.empty()) {
+    throw Error(std::format("the folder {} holds no GGUF model", name),
+                "name a model's .gguf file; mmproj and mtp files only accompany one");
+  }
+  if (models.size() > 1) {
+    std::string remedy = "name one of them:";
+    for (const fs::path& model : models | std::views::keys | std::views::take(kListedModels)) {
+      remedy += "\n    " + printable(model.native());
+    }
+    throw Error(std::format("the folder {} holds {} models", name, models.size()), remedy);
+  }
+  return models.begin()->second;
+}
+
+}  // namespace varve::gguf

@@ -1,0 +1,26 @@
+// From what the user named to the files of a model, by their names alone.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace varve::gguf {
+
+/// A path of the form `STEM-00002-of-00004.gguf`. Links are not followed: shards in a download cache are
+/// links to files with other names.
+struct ShardPath {
+  std::string stem;  ///< With its folder.
+  int number = 0;    ///< From 1.
+  int count = 0;
+  std::string extension;
+
+  static std::optional<ShardPath> parse(const std::filesystem::path& path);
+  [[nodiscard]] std::filesystem::path sibling(int sibling_number) const;
+};
+
+/// A file of the one model in `folder` or, if it holds none, in its subfolders. Vision and draft companions
+/// (`mmproj`, `mtp`) do not count. Throws if there is no model, or more than one.
+std::filesystem::path find_model_in(const std::filesystem::path& folder);
+
+}  // namespace varve::gguf
