@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/function_ref.h"
+
+namespace varve {
+
+/// Workers pinned to cores. They spin briefly between jobs, since a token is hundreds of short ones, then
+/// sleep.
+class ThreadPool {
+ public:
+  /// `threads` counts the calling thread, which works too.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  /// The physical cores that this process may use.
+  static int default_threads();
+
+  [[nodiscard]] int threads() const;
+
+  /// Calls `work(task, thread)` for each task in [0, tasks) and returns when all are done.
+  /// `thread` is below `threads()`. One caller at a time; `work` does not throw.
+  void for_each(std::int64_t tasks, FunctionRef<void(std::int64_t task, int thread)> work);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace varve

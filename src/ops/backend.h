@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/function_ref.h"
+#include "ops/attention.h"
+#include "ops/delta_net.h"
+#include "ops/experts.h"
+#include "ops/linear.h"
+#include "ops/residual.h"
+#include "ops/step.h"
+
+namespace varve::ops {
+
+/// Owns memory that a back end allocated. It does not outlive that back end.
+using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+struct DeviceMemory {
+  std::int64_t free_bytes = 0;
+  std::int64_t total_bytes = 0;
+};
+
+/// The best rates that simple loops reach on a device.
+struct DeviceLimits {
+  double read_bytes_per_second = 0;
+  double flops = 0;  ///< Of the instructions that prompt products use. A multiply-add counts as two.
+};
+
+/// A device: its memory, and the ops. Copies and ops run in the order of their calls, and may still be
+/// running when the call returns. One thread calls at a time. Failures throw varve::Error.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// For people, such as "NVIDIA GeForce RTX 4070" or "AVX2, 6 threads".
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual KvFormat kv_format() const = 0;
+  /// Whether it computes in host memory, where weights stay in their mapped file.
+  [[nodiscard]] virtual bool is_host() const = 0;
+  [[nodiscard]] virtual DeviceMemory memory() const = 0;
+  virtual DeviceLimits measure_limits() = 0;
+
+  /// Device memory, aligned to 256 bytes and not cleared. On the host, pages cost nothing until they are
+  /// touched.
+  virtual Buffer allocate(std::size_t bytes) = 0;
+  /// Host memory that copies fastest to and from the device.
+  virtual Buffer allocate_staging(std::size_t bytes) = 0;
+
+  /// Takes matrices in host memory and points them at wherever the ops want them, which the result keeps
+  /// alive. `progress` gets the bytes done so far, on the calling thread, and may throw to stop the load.
+  virtual Buffer place(std::span<Matrix* const> matrices, FunctionRef<void(std::int64_t)> progress) = 0;
+
+  /// Host memory given to these two stays as it is until `finish`.
+  virtual void upload(void* device, const void* host, std::size_t bytes) = 0;
+  virtual void download(void* host, const void* device, std::size_t bytes) = 0;
+  /// Waits for everything called so far.
+  virtual void finish() = 0;
+
+  /// Has the effect of `work()`, which calls only ops and copies of staging memory, with the same arguments
+  /// whenever `key` is the same. A GPU records it once and replays the recording.
+  virtual void replay(std::uint64_t key, FunctionRef<void()> work) = 0;
+
+  virtual void run(const Step& step, const Linear& op) = 0;
+  virtual void run(const Step& step, const ReadResidual& op) = 0;
+  virtual void run(const Step& step, const ReadStreams& op) = 0;
+  virtual void run(const Step& step, const MixNgrams& op) = 0;
+  virtual void run(const Step& step, const DeltaNet& op) = 0;
+  virtual void run(const Step& step, const SelectBlocks& op) = 0;
+  virtual void run(const Step& step, const Attend& op) = 0;
+  virtual void run(const Step& step, const Route& op) = 0;
+  virtual void run(const Step& step, const Experts& op) = 0;
+};
+
+}  // namespace varve::ops

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/step.h"
+
+namespace varve::ops {
+
+enum class OutputGate : std::uint8_t { kSigmoid, kSilu };
+
+/// Gated DeltaNet, from the input projections to the input of the output projection.
+///
+///   q, k, v = silu(sum_j(conv[j] * qkv_{t - (taps - 1 - j)})),   qkv being zero before position 0
+///   q = q / sqrt(q . q + epsilon) for each head, and k likewise
+///
+/// Value head h uses key head h mod key_heads, and a state S that is zero before position 0:
+///
+///   S        = exp(decay_rate softplus(alpha + alpha_bias)) S
+///   S        = S + k (sigmoid(beta) (v - S^T k))^T
+///   output_h = N(S^T q / sqrt(head_width)) * gain * gate(z)
+///
+/// Generated rows go one at a time. Prompts may take the chunked form, and round its products' inputs to 16
+/// bits.
+struct DeltaNet {
+  int key_heads = 0;
+  int value_heads = 0;
+  int head_width = 0;
+  int taps = 0;
+  float epsilon = 0;
+  OutputGate gate = OutputGate::kSigmoid;
+  const float* qkv = nullptr;         ///< [step.size, channels()]: all q, all k, all v
+  const float* z = nullptr;           ///< [step.size, value_heads, head_width]
+  const float* alpha = nullptr;       ///< [step.size, value_heads]
+  const float* beta = nullptr;        ///< [step.size, value_heads]
+  const float* conv = nullptr;        ///< [channels(), taps]
+  const float* decay_rate = nullptr;  ///< [value_heads], negative
+  const float* alpha_bias = nullptr;  ///< [value_heads]
+  const float* gain = nullptr;        ///< [head_width]
+  History history;                    ///< Of qkv, updated; reaches taps - 1 back.
+  float* state = nullptr;             ///< [sequences, value_heads, key index, value index], updated
+  float* output = nullptr;            ///< [step.size, value_heads, head_width]
+
+  [[nodiscard]] VARVE_PORTABLE int channels() const { return (2 * key_heads + value_heads) * head_width; }
+};
+
+}  // namespace varve::ops

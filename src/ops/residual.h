@@ -1,0 +1,74 @@
+// How a block reads the residual. Each op first adds the block before it, which saves a pass over memory.
+#pragma once
+
+#include "ops/matrix.h"
+#include "ops/step.h"
+
+namespace varve::ops {
+
+/// A block's output that the residual R does not hold yet: R_c += weights[c] output, for each stream c.
+struct PendingWrite {
+  const float* output = nullptr;   ///< [step.size, width], or null when nothing is pending
+  const float* weights = nullptr;  ///< [step.size, streams]; not used with a single stream
+};
+
+/// The read of a single stream: applies the write, then output = N(R) * gain.
+///
+/// Of the step it reads the kind and size.
+struct ReadResidual {
+  int width = 0;
+  float epsilon = 0;
+  float* residual = nullptr;  ///< [step.size, width], updated
+  PendingWrite write;
+  const float* gain = nullptr;  ///< [width]
+  float* output = nullptr;      ///< [step.size, width]
+};
+
+/// The read of hyper-connections over S streams: applies the write, then
+///
+///   n_c           = N(R_c) * gain_c
+///   gates         = sigmoid(up silu(down n / S))
+///   output        = sum_c(gates_c * n_c) / S
+///   write_weights = 2 sigmoid(inject n / S)
+///
+/// The products may round as in Linear. Of the step it reads the kind and size.
+struct ReadStreams {
+  static constexpr int kMaxStreams = 8;
+
+  int streams = 0;
+  int width = 0;
+  float epsilon = 0;
+  float* residual = nullptr;  ///< [step.size, streams, width], updated
+  PendingWrite write;
+  const float* gain = nullptr;     ///< [streams, width]
+  Matrix down;                     ///< rank rows of streams * width
+  Matrix up;                       ///< streams * width rows of rank
+  Matrix inject;                   ///< streams rows of streams * width; absent before the head
+  float* output = nullptr;         ///< [step.size, width]
+  float* write_weights = nullptr;  ///< [step.size, streams], written with `inject`; never `write.weights`
+};
+
+/// Mixes a token's hashed n-gram rows into the streams: applies the write, then
+///
+///   a_c  = (N(key_c) * key_gain_c) . (N(R_c) * query_gain_c) / sqrt(width)
+///   G_c  = sigmoid(sign(a_c) sqrt(max(|a_c|, 1e-6))) value
+///   U_t  = N(G_c) * conv_gain_c, for all c
+///   R   += G + silu(sum_j(conv[j] * U_{t - (taps - 1 - j) dilation})),   U being zero before position 0
+struct MixNgrams {
+  int streams = 0;
+  int width = 0;
+  int taps = 0;
+  int dilation = 0;
+  float epsilon = 0;
+  float* residual = nullptr;  ///< [step.size, streams, width], updated
+  PendingWrite write;
+  const float* key = nullptr;         ///< [step.size, streams, width]
+  const float* value = nullptr;       ///< [step.size, width]
+  const float* key_gain = nullptr;    ///< [streams, width]
+  const float* query_gain = nullptr;  ///< [streams, width]
+  const float* conv_gain = nullptr;   ///< [streams, width]
+  const float* conv = nullptr;        ///< [streams * width, taps]
+  History history;                    ///< Of U, updated; reaches (taps - 1) * dilation back.
+};
+
+}  // namespace varve::ops

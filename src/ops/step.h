@@ -1,0 +1,51 @@
+// The unit of work that every op takes.
+//
+// In the contracts of this folder, arrays are row-major and dense, f32 unless their type says otherwise, and
+// lie in the back end's memory at 16-byte boundaries. Widths of activations are multiples of 32. No output
+// overlaps another argument. `*` is elementwise, `.` a dot product, and N(x) = x / sqrt(mean(x * x) +
+// epsilon).
+#pragma once
+
+#include <cstdint>
+
+#include "base/portable.h"
+
+namespace varve::ops {
+
+/// A row's arithmetic follows its kind, and never the size of the step or the other rows in it.
+enum class RowKind : std::uint8_t { kPrompt, kGenerated };
+
+/// The most rows that one sequence may have in a step of generated rows.
+constexpr int kMaxGeneratedRun = 8;
+
+struct Row {
+  std::int32_t sequence = 0;  ///< Which slot of state and which page table it uses.
+  std::int32_t position = 0;  ///< Its index in the sequence. At 0, whatever the slot holds is ignored.
+  std::int32_t run = 0;       ///< For a sequence's first row in the step, how many it has there; else 0.
+};
+
+/// Either a chunk of one sequence's prompt, or generated rows of any sequences.
+/// A sequence's rows are adjacent and at consecutive positions.
+struct Step {
+  RowKind kind = RowKind::kPrompt;
+  int size = 0;
+  const Row* rows = nullptr;  ///< [size], in the back end's memory.
+  Row first;  ///< A prompt's rows[0]. Unset for generated rows, whose work is recorded and replayed.
+};
+
+/// The last few inputs of a convolution, for each sequence, in a ring indexed by position.
+/// It has room for a run of generated rows, so none of them overwrites what another still reads.
+struct History {
+  float* values = nullptr;  ///< [sequences, length, width]
+  int length = 0;
+  int width = 0;
+
+  /// The ring's length for an op that looks `reach` positions back.
+  static constexpr int length_for(int reach) { return reach + kMaxGeneratedRun; }
+
+  [[nodiscard]] VARVE_PORTABLE float* at(int sequence, int position) const {
+    return values + (std::int64_t{sequence} * length + position % length) * width;
+  }
+};
+
+}  // namespace varve::ops

@@ -1,0 +1,107 @@
+#include <deque>
+
+#include "ops/harness.h"
+
+namespace varve::test {
+namespace {
+
+using ops::RowKind;
+using quant::Type;
+
+VARVE_OP_SUITE(LinearTest);
+
+struct Shape {
+  Type type;
+  int rows;
+};
+
+class Problem {
+ public:
+  Problem(int columns, const std::vector<Shape>& shapes) : columns_(columns) {
+    for (const Shape& shape : shapes)
+      matrices_.emplace_back(shape.type, shape.rows, columns, matrices_.size());
+  }
+
+  /// Each matrix's outputs, for rows [first, first + size) of a fixed input.
+  std::vector<std::vector<float>> run(Device& device, RowKind kind, int size, int first = 0) const {
+    std::vector<float> input = random_values(std::int64_t{first + size} * columns_, 7);
+    input.erase(input.begin(), input.begin() + std::int64_t{first} * columns_);
+    std::vector<ops::Projection> projections;
+    for (const RandomMatrix& matrix : matrices_) {
+      projections.push_back({device.place(matrix), device.blank(std::int64_t{size} * matrix.view().rows)});
+    }
+    device->run({kind, size}, ops::Linear{device.copy(input), projections});
+    std::vector<std::vector<float>> outputs;
+    for (const auto& [weights, output] : projections) {
+      outputs.push_back(device.read(output, std::int64_t{size} * weights.rows));
+    }
+    return outputs;
+  }
+
+  void check(Device& subject, Device& reference, RowKind kind, int size) const {
+    const auto actual = run(subject, kind, size);
+    const auto expected = run(reference, kind, size);
+    for (std::size_t i = 0; i < matrices_.size(); ++i) {
+      const ops::Matrix& matrix = matrices_[i].view();
+      // A few outputs say too little about the error, so a narrow matrix is judged over all rows.
+      const int width = matrix.rows >= 32 ? matrix.rows : matrix.rows * size;
+      EXPECT_TRUE(
+          is_close(actual[i], expected[i], width, quant::is_float(matrix.type) ? kF16Error : kInt8Error))
+          << quant::name_of(matrix.type) << ", " << matrix.rows << " x " << columns_ << ", " << size
+          << " rows";
+    }
+  }
+
+ private:
+  int columns_;
+  std::deque<RandomMatrix> matrices_;
+};
+
+TEST_P(LinearTest, EveryTypeOnGeneratedRows) {
+  for (const Type type : quant::all_types()) {
+    Problem(768, {{type, 70}}).check(subject(), reference(), RowKind::kGenerated, 3);
+  }
+}
+
+TEST_P(LinearTest, EveryTypeOnAPrompt) {
+  for (const Type type : quant::all_types()) {
+    Problem(768, {{type, 70}}).check(subject(), reference(), RowKind::kPrompt, 19);
+  }
+}
+
+TEST_P(LinearTest, ShortRowsAndMixedTypes) {
+  for (const int columns : {32, 64, 160, 320, 640}) {
+    const Problem problem(columns, {{Type::Q8_0, 133}, {Type::BF16, 48}, {Type::F32, 1}, {Type::IQ4_NL, 64}});
+    problem.check(subject(), reference(), RowKind::kGenerated, 11);
+    problem.check(subject(), reference(), RowKind::kPrompt, 1);
+    problem.check(subject(), reference(), RowKind::kPrompt, 141);
+  }
+}
+
+TEST_P(LinearTest, RealShapes) {
+  const Problem input(2560, {{Type::Q6_K, 10240}, {Type::IQ4_XS, 6144}, {Type::BF16, 48}, {Type::BF16, 48}});
+  const Problem output(6144, {{Type::Q5_K, 2560}});
+  for (const Problem* problem : {&input, &output}) {
+    problem->check(subject(), reference(), RowKind::kGenerated, 1);
+    problem->check(subject(), reference(), RowKind::kPrompt, 5);
+  }
+}
+
+TEST_P(LinearTest, VeryLongRows) {
+  const Problem problem(17408, {{Type::Q8_0, 40}, {Type::BF16, 40}});
+  problem.check(subject(), reference(), RowKind::kGenerated, 2);
+  problem.check(subject(), reference(), RowKind::kPrompt, 2);
+}
+
+TEST_P(LinearTest, ARowDoesNotDependOnItsCompany) {
+  const Problem problem(1024, {{Type::Q4_K, 96}, {Type::BF16, 96}});
+  for (const RowKind kind : {RowKind::kGenerated, RowKind::kPrompt}) {
+    const auto together = problem.run(subject(), kind, 8);
+    const auto alone = problem.run(subject(), kind, 1, 7);
+    for (std::size_t i = 0; i < alone.size(); ++i)
+      EXPECT_TRUE(has_same_bits(std::span(together[i]).last(96), alone[i]));
+  }
+}
+
+}  // namespace
+}  // namespace varve::test

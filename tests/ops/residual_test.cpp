@@ -1,0 +1,122 @@
+#include "ops/harness.h"
+
+namespace varve::test {
+namespace {
+
+using ops::RowKind;
+using quant::Type;
+
+VARVE_OP_SUITE(ResidualTest);
+
+constexpr float kEpsilon = 1e-6F;
+
+struct Outputs {
+  std::vector<float> residual;
+  std::vector<float> mixed;
+  std::vector<float> write_weights;
+};
+
+Outputs read_residual(Device& device, RowKind kind, int size, int width, bool pending) {
+  const std::int64_t count = std::int64_t{size} * width;
+  const ops::ReadResidual op{.width = width,
+                             .epsilon = kEpsilon,
+                             .residual = device.copy(random_values(count, 1)),
+                             .write = {pending ? device.copy(random_values(count, 2)) : nullptr},
+                             .gain = device.copy(random_gains(width, 3)),
+                             .output = device.blank(count)};
+  device->run({kind, size}, op);
+  return {device.read(op.residual, count), device.read(op.output, count)};
+}
+
+TEST_P(ResidualTest, OneStream) {
+  for (const int width : {32, 2048, 5120}) {
+    for (const RowKind kind : {RowKind::kGenerated, RowKind::kPrompt}) {
+      for (const bool pending : {false, true}) {
+        const Outputs actual = read_residual(subject(), kind, 5, width, pending);
+        const Outputs expected = read_residual(reference(), kind, 5, width, pending);
+        EXPECT_TRUE(is_close(actual.residual, expected.residual, width, kFloatError));
+        EXPECT_TRUE(is_close(actual.mixed, expected.mixed, width, kFloatError));
+      }
+    }
+  }
+}
+
+struct Mixer {
+  Mixer(int streams, int width, int rank, Type type, Type inject_type)
+      : streams(streams),
+        width(width),
+        down(type, rank, streams * width, 1),
+        up(quant::block_size(type).values <= rank ? type : Type::Q8_0, streams * width, rank, 2),
+        inject(inject_type, streams, streams * width, 3) {}
+
+  Outputs run(Device& device, RowKind kind, int size, bool between_blocks) const {
+    const std::int64_t count = std::int64_t{size} * width;
+    const std::int64_t weights = std::int64_t{size} * streams;
+    ops::ReadStreams op{.streams = streams,
+                        .width = width,
+                        .epsilon = kEpsilon,
+                        .residual = device.copy(random_values(count * streams, 4)),
+                        .gain = device.copy(random_values(std::int64_t{streams} * width, 5, 0.5F, 2)),
+                        .down = device.place(down),
+                        .up = device.place(up),
+                        .output = device.blank(count)};
+    if (between_blocks) {
+      op.write = {device.copy(random_values(count, 6)), device.copy(random_gains(weights, 7))};
+      op.inject = device.place(inject);
+      op.write_weights = device.blank(weights);
+    }
+    device->run({kind, size}, op);
+    return {device.read(op.residual, count * streams), device.read(op.output, count),
+            between_blocks ? device.read(op.write_weights, weights) : std::vector<float>{}};
+  }
+
+  void check(Device& subject, Device& reference, RowKind kind, int size, bool between_blocks) const {
+    SCOPED_TRACE(testing::Message() << quant::name_of(down.view().type) << ", " << size << " rows of "
+                                    << width);
+    const Outputs actual = run(subject, kind, size, between_blocks);
+    const Outputs expected = run(reference, kind, size, between_blocks);
+    const double tolerance = quant::is_float(down.view().type) ? kF16Error : kInt8Error;
+    EXPECT_TRUE(is_close(actual.residual, expected.residual, width, kFloatError));
+    EXPECT_TRUE(is_close(actual.mixed, expected.mixed, width, tolerance));
+    if (between_blocks)
+      EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams, tolerance));
+  }
+
+  int streams;
+  int width;
+  RandomMatrix down;
+  RandomMatrix up;
+  RandomMatrix inject;
+};
+
+TEST_P(ResidualTest, SeveralStreams) {
+  const Mixer mixers[] = {{4, 256, 64, Type::Q8_0, Type::F32},
+                          {4, 256, 32, Type::BF16, Type::BF16},
+                          {4, 320, 32, Type::Q4_K, Type::Q8_0},  // Its blocks straddle the streams.
+                          {2, 96, 96, Type::F16, Type::F32}};
+  for (const Mixer& mixer : mixers) {
+    for (const bool between_blocks : {false, true}) {
+      mixer.check(subject(), reference(), RowKind::kGenerated, 3, between_blocks);
+      mixer.check(subject(), reference(), RowKind::kPrompt, 37, between_blocks);
+    }
+  }
+}
+
+TEST_P(ResidualTest, SeveralStreamsAtRealShapes) {
+  for (const Type type : {Type::BF16, Type::Q8_0}) {
+    const Mixer mixer(4, 2560, 320, type, Type::BF16);
+    mixer.check(subject(), reference(), RowKind::kGenerated, 2, true);
+    mixer.check(subject(), reference(), RowKind::kPrompt, 9, true);
+  }
+}
+
+TEST_P(ResidualTest, AGeneratedRowDoesNotDependOnItsCompany) {
+  const Mixer mixer(4, 256, 64, Type::Q8_0, Type::BF16);
+  const Outputs alone = mixer.run(subject(), RowKind::kGenerated, 1, true);
+  const Outputs together = mixer.run(subject(), RowKind::kGenerated, 8, true);
+  EXPECT_TRUE(has_same_bits(alone.mixed, std::span(together.mixed).first(256)));
+  EXPECT_TRUE(has_same_bits(alone.write_weights, std::span(together.write_weights).first(4)));
+}
+
+}  // namespace
+}  // namespace varve::test
