@@ -90,22 +90,23 @@ class Elements {
   const std::uint8_t* next_;
 };
 
+template <class T, class From>
+std::optional<T> convert(From from) {
+  if constexpr (std::is_same_v<T, From>) {
+    return from;
+  } else if constexpr (std::is_same_v<T, float> && std::is_arithmetic_v<From>) {
+    return static_cast<float>(from);
+  } else if constexpr (std::is_same_v<T, bool> && std::is_integral_v<From>) {
+    if (from == 0 || from == 1) return from == 1;
+  } else if constexpr (std::is_integral_v<T> && std::is_integral_v<From>) {
+    if (std::in_range<T>(from)) return static_cast<T>(from);
+  }
+  return std::nullopt;
+}
+
 template <class T>
-std::optional<T> convert(const Element& element) {
-  return std::visit(
-      []<class From>(From from) -> std::optional<T> {
-        if constexpr (std::is_same_v<T, From>) {
-          return from;
-        } else if constexpr (std::is_same_v<T, float> && std::is_arithmetic_v<From>) {
-          return static_cast<float>(from);
-        } else if constexpr (std::is_same_v<T, bool> && std::is_integral_v<From>) {
-          if (from == 0 || from == 1) return from == 1;
-        } else if constexpr (std::is_integral_v<T> && std::is_integral_v<From>) {
-          if (std::in_range<T>(from)) return static_cast<T>(from);
-        }
-        return std::nullopt;
-      },
-      element);
+std::optional<T> next_as(Elements& elements) {
+  return std::visit([](auto element) { return convert<T>(element); }, elements.next());
 }
 
 /// What a T is called in a message, and how one is read from a value.
@@ -123,7 +124,8 @@ struct Wanted {
   }
 
   static std::optional<T> read(const Value& value) {
-    return value.is_array ? std::nullopt : convert<T>(Elements(value).next());
+    Elements elements(value);
+    return value.is_array ? std::nullopt : next_as<T>(elements);
   }
 };
 
@@ -135,7 +137,7 @@ struct Wanted<std::vector<T>> {
     std::vector<T> result;
     result.reserve(value.count);
     for (Elements elements(value); result.size() < value.count;) {
-      const std::optional<T> element = convert<T>(elements.next());
+      const std::optional<T> element = next_as<T>(elements);
       if (!element) return std::nullopt;
       result.push_back(*element);
     }
