@@ -3,6 +3,7 @@ project(varve VERSION 0.1.0 LANGUAGES CXX)
 
 option(VARVE_TESTS "Build the tests and the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(VARVE_CUDA "Build the CUDA back end" OFF)
+option(VARVE_FUZZ "Build the fuzz targets; needs clang" OFF)
 set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Options.cmake)

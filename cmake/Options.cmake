@@ -22,6 +22,10 @@ if(VARVE_SANITIZE)
   add_link_options(-fsanitize=${VARVE_SANITIZE})
 endif()
 
+if(VARVE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(VARVE_CUDA)
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)

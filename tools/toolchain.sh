@@ -1,0 +1,195 @@
+# shellcheck shell=bash
+# Sets up the compiler, the libraries and a build folder, without root. Source it after setting `root`.
+
+lock_file=${root:?}/toolchain.lock.yml
+micromamba_url=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64
+micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+# Compute capability 8.0, the RTX 30 series: the kernels use its matrix tiles and asynchronous copies.
+oldest_card=80
+oldest_driver=525
+cuda_13_driver=580
+
+say() { printf 'varve: %s\n' "$1" >&2; }
+
+# die CAUSE REMEDY
+die() {
+  printf 'error: %s\n  %s\n' "$1" "$2" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# conda's g++ and pkg-config break in a path with a space. A checkout in such a path keeps them elsewhere, in a
+# folder named after the lock file, and its .toolchain is a link.
+is_plain_path() { [[ $1 =~ ^/[[:alnum:]_./+-]+$ ]]; }
+toolchain=$root/.toolchain
+cache=$root/.cache
+if ! is_plain_path "$root"; then
+  cache=$(realpath -m "${XDG_CACHE_HOME:-${HOME:-}/.cache}")
+  is_plain_path "$cache" || cache=/var/tmp
+  cache+=/varve-$UID-$(sha256sum <"$lock_file" | head -c 8)
+  toolchain=$cache/toolchain
+fi
+compiler=$toolchain/bin/x86_64-conda-linux-gnu-g++
+
+# Holds off other runs until this shell and its children have ended.
+take_turn() {
+  [[ -d $cache ]] || (umask 077 && mkdir -p "$cache") || die "cannot create $cache" "clone Varve into a folder of your own"
+  [[ $cache != /var/tmp/varve-* || (-O $cache && ! -L $cache) ]] ||
+    die "$cache is not yours" "set XDG_CACHE_HOME to a folder of your own, without spaces in its path"
+  exec 9>"$cache/turn"
+  flock --nonblock 9 || { say "waiting for another run to finish building" && flock 9; }
+}
+
+# download URL SHA256 FILE: the file appears, executable, only once it is whole and right.
+download() {
+  local url=$1 sha256=$2 file=$3 fetch
+  if has curl; then
+    fetch=(curl --fail --location --silent --show-error --connect-timeout 20 --speed-time 60 --output)
+  elif has wget; then
+    fetch=(wget --no-verbose --timeout 60 --tries 3 --output-document)
+  else
+    die "cannot download $url without curl or wget" "install one of them, or put micromamba on PATH"
+  fi
+  "${fetch[@]}" "$file.part" "$url" ||
+    die "cannot download $url" "check the network and try again, or put micromamba on PATH"
+  [[ $(sha256sum <"$file.part") == "$sha256 "* ]] ||
+    die "the download of $url does not have the SHA-256 $sha256" "try again, or put micromamba on PATH"
+  chmod +x "$file.part"
+  mv "$file.part" "$file"
+}
+
+# create_environment FOLDER MICROMAMBA_ARGUMENT... replaces FOLDER.
+create_environment() {
+  local folder=$1 micromamba=micromamba
+  shift
+  if ! has micromamba; then
+    micromamba=$cache/micromamba-${micromamba_sha256:0:8}/micromamba
+    mkdir -p "${micromamba%/*}"
+    [[ -x $micromamba ]] || { say "downloading micromamba" && download "$micromamba_url" "$micromamba_sha256" "$micromamba"; }
+  fi
+  # A rename cannot be interrupted half way, as a removal can.
+  [[ ! -e $folder && ! -L $folder ]] || mv "$folder" "$(mktemp -d "$cache/old.XXXXXX")"
+  rm -rf "$cache"/old.*
+  "$micromamba" create --yes --quiet --prefix "$folder" "$@" ||
+    die "could not install the packages into $folder" "check the network and the free disk space (1.5 GB), then try again"
+}
+
+# micromamba records a package after its last file, so an interrupted set-up lacks a record.
+toolchain_is_ready() {
+  local dash package
+  while read -r dash package; do
+    package=${package%$'\r'}
+    [[ $dash != - || $package != *=* || -f $toolchain/conda-meta/${package//=/-}.json ]] || return 1
+  done <"$lock_file"
+  # Packages hold the path that they were installed at, which is wrong once the checkout has moved.
+  grep -qsxF "prefix=$(realpath "$toolchain")" "$toolchain/lib/pkgconfig/libpcre2-8.pc"
+}
+
+ensure_toolchain() {
+  [[ $toolchain == "$root/.toolchain" ]] || ln -sfn "$toolchain" "$root/.toolchain"
+  toolchain_is_ready && return
+  [[ $(uname -sm) == "Linux x86_64" ]] ||
+    die "the toolchain is for Linux on x86-64, and this is $(uname -sm)" "build with CMake against your system's libraries"
+  say "installing the compiler and the libraries into ${toolchain#"$root"/} (230 MB to download)"
+  create_environment "$toolchain" --file "$lock_file"
+}
+
+# The flag that makes clang use the standard library of the g++ at $1.
+clang_library_flag() { echo "--gcc-install-dir=$(dirname "$("$1" -print-libgcc-file-name)")"; }
+
+# Prints the path of an installed nvcc that accepts our g++ and suits the driver of major version $1.
+installed_nvcc() {
+  local driver=${1:-$cuda_13_driver} nvcc version
+  nvcc=$(PATH=$PATH:/usr/local/cuda/bin:/opt/cuda/bin command -v nvcc) || return
+  [[ $("$nvcc" --version) =~ release\ ([0-9]+)\.([0-9]+) ]] || return
+  version=$((BASH_REMATCH[1] * 100 + BASH_REMATCH[2]))
+  ((version >= 1208 && (version < 1300 || driver >= cuda_13_driver))) && echo "$nvcc"
+}
+
+# Prints the path of conda-forge's nvcc for the driver of major version $1, installing it if need be.
+conda_nvcc() {
+  local driver=${1:-$cuda_13_driver} version=13.0
+  ((driver >= cuda_13_driver)) || version=12.9
+  local folder=$cache/cuda-$version
+  if [[ $(cat "$folder/installed-at" 2>/dev/null) != "$folder" ]]; then
+    say "installing the CUDA $version compiler into ${folder#"$root"/}"
+    create_environment "$folder" --override-channels --channel conda-forge "cuda-nvcc=$version" gxx_linux-64=14.4 >&2
+    echo "$folder" >"$folder/installed-at"
+  fi
+  echo "$folder/bin/nvcc"
+}
+
+# cuda_options NVCC ARCHITECTURES adds to `options`.
+cuda_options() {
+  options+=(-DVARVE_CUDA=ON "-DCMAKE_CUDA_COMPILER=$1" "-DCMAKE_CUDA_ARCHITECTURES=$2"
+    "-DCMAKE_CUDA_HOST_COMPILER=$compiler")
+}
+
+# Adds to `options` what builds for this machine's NVIDIA cards, if it has any that we can use.
+options_for_cards() {
+  local cards capability driver architectures=() nvcc
+  cards=$(nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null | sort -u) || cards=
+  while IFS=', ' read -r capability driver; do
+    [[ $capability =~ ^[0-9]+\.[0-9]$ ]] || continue
+    if ((${capability/./} < oldest_card)); then
+      say "leaving out a card of compute capability $capability: Varve needs $((oldest_card / 10)).$((oldest_card % 10))"
+    elif ((${driver%%.*} < oldest_driver)); then
+      say "NVIDIA driver $driver is too old: install $oldest_driver or later to use the card"
+    else
+      architectures+=("${capability/./}-real")
+    fi
+  done <<<"$cards"
+  if ((${#architectures[@]} == 0)); then
+    say "building for the CPU: nvidia-smi shows no card that Varve can use"
+    return
+  fi
+  driver=${cards##* }
+  nvcc=$(installed_nvcc "${driver%%.*}" || conda_nvcc "${driver%%.*}")
+  say "building for the CPU and for CUDA (${architectures[*]%-real}), with $nvcc"
+  cuda_options "$nvcc" "$(IFS=';' && echo "${architectures[*]}")"
+}
+
+# Changes when the cards, the driver or the toolkit do. nvidia-smi can take seconds, so it is not asked here.
+machine_fingerprint() {
+  local tool
+  for tool in nvidia-smi nvcc /usr/local/cuda/bin/nvcc; do
+    tool=$(command -v "$tool") && stat --dereference --format '%n %Y' "$tool"
+  done
+  grep -hsE '^(NVRM version|Model)' /proc/driver/nvidia/version /proc/driver/nvidia/gpus/*/information || true
+}
+
+# configure FOLDER CHOOSER: the function CHOOSER adds CMake options to the array `options`. Nothing is done, and
+# CHOOSER is not called, unless the toolchain, the machine or the checkout's path have changed.
+configure() {
+  local folder=$1 chooser=$2 fingerprint
+  local options=(-G Ninja -S "$root" -B "$folder" --log-level=WARNING
+    "-DCMAKE_MAKE_PROGRAM=$toolchain/bin/ninja" "-DCMAKE_CXX_COMPILER=$compiler"
+    "-DCMAKE_PREFIX_PATH=$toolchain" "-DCMAKE_BUILD_RPATH=$toolchain/lib" "-DPKG_CONFIG_EXECUTABLE=$toolchain/bin/pkg-config")
+  fingerprint=$(echo "${options[*]}" && declare -f "$chooser" && cat "$lock_file" && machine_fingerprint)
+  [[ -f $folder/CMakeCache.txt && $(cat "$folder/fingerprint" 2>/dev/null) == "$fingerprint" ]] && return
+  rm -f "$folder/fingerprint"
+  "$chooser"
+  "$toolchain/bin/cmake" --fresh -Wno-unused-cli "${options[@]}"
+  # Packaged headers keep their old dates, so ninja would not see that they changed.
+  "$toolchain/bin/ninja" -C "$folder" -t clean >/dev/null
+  echo "$fingerprint" >"$folder/fingerprint"
+}
+
+# build FOLDER CHOOSER TARGET... sets up what is missing and builds. It leaves standard input and output alone,
+# and is silent when there is nothing to do.
+build() (
+  local folder=$1 chooser=$2
+  shift 2
+  exec </dev/null >&2
+  take_turn
+  ensure_toolchain
+  configure "$folder" "$chooser"
+  "$toolchain/bin/cmake" --build "$folder" --target "$@" |
+    sed --unbuffered -e '/Re-checking globbed directories/d' -e '/^ninja: no work to do/d'
+)
+
+# run_tests FOLDER CTEST_ARGUMENT...
+run_tests() {
+  "$toolchain/bin/ctest" --parallel "$(nproc)" --output-on-failure --no-tests=error --test-dir "$@"
+}
