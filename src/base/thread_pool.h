@@ -11,19 +11,22 @@ namespace varve {
 /// sleep.
 class ThreadPool {
  public:
+  static constexpr int kMaxThreads = 1024;
+
   /// `threads` counts the calling thread, which works too.
   explicit ThreadPool(int threads);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  /// The physical cores that this process may use.
+  /// The physical cores that this process may use: those of its affinity mask, within its CPU quota.
   static int default_threads();
 
   [[nodiscard]] int threads() const;
 
   /// Calls `work(task, thread)` for each task in [0, tasks) and returns when all are done.
-  /// `thread` is below `threads()`. One caller at a time; `work` does not throw.
+  /// `thread` is below `threads()`. One caller at a time; `work` does not throw. Tasks start in ascending
+  /// order.
   void for_each(std::int64_t tasks, FunctionRef<void(std::int64_t task, int thread)> work);
 
  private:

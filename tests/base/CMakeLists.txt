@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+varve_test(base SOURCES ${sources} USES varve_base)

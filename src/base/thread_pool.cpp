@@ -1,0 +1,195 @@
+// A job is over when its tasks are, not when every worker has seen it. So a worker that the system has put
+// aside delays nobody unless it holds a task, and idle workers offer their core to keep that rare.
+#include "base/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <format>
+#include <fstream>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "varve/error.h"
+
+namespace varve {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kCacheLine = 64;
+/// Covers the serial work between two jobs of a token.
+constexpr auto kWorkerSpin = 30us;
+/// Covers the sampling between two tokens.
+constexpr auto kWorkerYield = 2ms;
+/// Covers the last task of a short job.
+constexpr auto kCallerSpin = 200us;
+
+/// The logical CPUs that this thread may use, by physical core.
+std::vector<std::vector<int>> allowed_cores() {
+  cpu_set_t allowed;
+  CPU_ZERO(&allowed);
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  std::map<int, std::vector<int>> by_first_sibling;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    int first = cpu;
+    std::ifstream(std::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> first;
+    by_first_sibling[first].push_back(cpu);
+  }
+  std::vector<std::vector<int>> cores;
+  cores.reserve(by_first_sibling.size());
+  for (auto& [first, cpus] : by_first_sibling) cores.push_back(std::move(cpus));
+  return cores;
+}
+
+/// How many cores' worth of time the process's control groups grant it.
+double cpu_quota() {
+  double cores = INFINITY;
+  const auto limit = [&](std::istream& quota_file, std::istream& period_file) {
+    double quota = 0;
+    double period = 0;
+    if (quota_file >> quota && period_file >> period && quota > 0) cores = std::min(cores, quota / period);
+  };
+  std::ifstream old_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  std::ifstream old_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  limit(old_quota, old_period);
+
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::")) continue;
+    std::filesystem::path folder = "/sys/fs/cgroup";
+    for (const auto& part : std::filesystem::path(line.substr(3))) {
+      folder /= part.relative_path();
+      std::ifstream file(folder / "cpu.max");
+      limit(file, file);
+    }
+  }
+  return cores;
+}
+
+/// Deals the cores out to the threads. With cores to spare each gets several, so that the system can keep two
+/// processes apart. The caller's hand stays free for it.
+void pin(std::thread& worker, int thread, int threads, const std::vector<std::vector<int>>& cores) {
+  if (threads > std::ssize(cores)) return;
+  cpu_set_t hand;
+  CPU_ZERO(&hand);
+  for (int core = thread; core < std::ssize(cores); core += threads) {
+    for (const int cpu : cores[core]) CPU_SET(cpu, &hand);
+  }
+  pthread_setaffinity_np(worker.native_handle(), sizeof(hand), &hand);
+}
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+/// Calls `idle` until `ready()`, for at most about `limit`.
+template <class Ready, class Idle>
+bool poll(const Ready& ready, std::chrono::microseconds limit, const Idle& idle) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  while (!ready()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    idle();
+  }
+  return true;
+}
+
+}  // namespace
+
+struct ThreadPool::State {
+  ~State() {
+    stopping = true;
+    announce();
+    for (std::thread& worker : workers) worker.join();
+  }
+
+  void announce() {
+    ++generation;
+    generation.notify_all();
+  }
+
+  /// The job cannot end while this thread holds a task or has not reported one, so it is read after a claim.
+  void take_tasks(int thread) {
+    std::int64_t done = 0;
+    for (std::int64_t left = 0; (left = unclaimed.fetch_sub(1)) > 0; ++done) (*work)(tasks - left, thread);
+    if (done > 0 && unfinished.fetch_sub(done) == done) {
+      finished = 1;
+      finished.notify_one();
+    }
+  }
+
+  void serve(int thread) {
+    for (std::uint32_t seen = 0;;) {
+      const auto is_new = [&] { return generation != seen; };
+      if (!poll(is_new, kWorkerSpin, relax) && !poll(is_new, kWorkerYield, sched_yield))
+        generation.wait(seen);
+      seen = generation;
+      if (stopping) return;
+      if (unclaimed > 0) take_tasks(thread);
+    }
+  }
+
+  std::vector<std::thread> workers;
+
+  alignas(kCacheLine) std::atomic<std::uint32_t> generation = 0;
+  std::atomic<bool> stopping = false;
+  const FunctionRef<void(std::int64_t, int)>* work = nullptr;
+  std::int64_t tasks = 0;
+
+  alignas(kCacheLine) std::atomic<std::int64_t> unclaimed = 0;
+  std::atomic<std::int64_t> unfinished = 0;
+  alignas(kCacheLine) std::atomic<std::uint32_t> finished = 0;
+};
+
+ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>()) {
+  if (threads < 1 || threads > kMaxThreads) {
+    throw Error(std::format("cannot run on {} threads", threads),
+                std::format("give --threads a number from 1 to {}", kMaxThreads));
+  }
+  const auto cores = allowed_cores();
+  for (int thread = 1; thread < threads; ++thread) {
+    try {
+      pin(state_->workers.emplace_back(&State::serve, state_.get(), thread), thread, threads, cores);
+    } catch (const std::system_error& error) {
+      throw Error(std::format("the system refused thread {} of {}: {}", thread + 1, threads, error.what()),
+                  "try a smaller --threads", Error::Kind::kDevice);
+    }
+  }
+}
+
+ThreadPool::~ThreadPool() = default;
+
+int ThreadPool::default_threads() {
+  const double cores = std::min(static_cast<double>(allowed_cores().size()), cpu_quota());
+  return std::clamp(static_cast<int>(cores), 1, kMaxThreads);
+}
+
+int ThreadPool::threads() const { return static_cast<int>(state_->workers.size()) + 1; }
+
+void ThreadPool::for_each(std::int64_t tasks, FunctionRef<void(std::int64_t, int)> work) {
+  State& state = *state_;
+  if (tasks <= 1 || state.workers.empty()) {
+    for (std::int64_t task = 0; task < tasks; ++task) work(task, 0);
+    return;
+  }
+  state.work = &work;
+  state.tasks = tasks;
+  state.finished = 0;
+  state.unfinished = tasks;
+  state.unclaimed = tasks;
+  state.announce();
+  state.take_tasks(0);
+  if (!poll([&] { return state.finished != 0; }, kCallerSpin, relax)) state.finished.wait(0);
+}
+
+}  // namespace varve

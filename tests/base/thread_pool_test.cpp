@@ -1,0 +1,76 @@
+#include "base/thread_pool.h"
+
+#include <gmock/gmock.h>
+#include <sched.h>
+
+#include <atomic>
+#include <latch>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "varve/error.h"
+
+namespace varve {
+namespace {
+
+TEST(ThreadPoolTest, RunsEachTaskOnceWhateverTheNumberOfThreads) {
+  std::mt19937 random(1);
+  for (const int threads : {1, 2, 3, 17}) {
+    ThreadPool pool(threads);
+    ASSERT_EQ(pool.threads(), threads);
+    for (int job = 0; job < 2000; ++job) {
+      std::vector<int> runs(random() % 40);
+      pool.for_each(std::ssize(runs), [&](std::int64_t task, int) { ++runs[task]; });
+      ASSERT_THAT(runs, testing::Each(1));
+    }
+  }
+}
+
+TEST(ThreadPoolTest, SleepingWorkersWakeAndHaveDistinctNumbers) {
+  constexpr int kThreads = 4;
+  ThreadPool pool(kThreads);
+  for (int job = 0; job < 3; ++job) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    std::latch all_working(kThreads);
+    std::vector<int> numbers(kThreads);
+    pool.for_each(kThreads, [&](std::int64_t task, int thread) {
+      all_working.arrive_and_wait();
+      numbers[task] = thread;
+    });
+    EXPECT_THAT(numbers, testing::UnorderedElementsAre(0, 1, 2, 3));
+  }
+}
+
+TEST(ThreadPoolTest, TheCallerWaitsForASlowWorker) {
+  ThreadPool pool(2);
+  std::latch both_working(2);
+  std::atomic<int> done = 0;
+  pool.for_each(2, [&](std::int64_t, int thread) {
+    both_working.arrive_and_wait();
+    if (thread != 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    ++done;
+  });
+  EXPECT_EQ(done, 2);
+}
+
+TEST(ThreadPoolTest, KeepsWithinTheAffinityMask) {
+  std::jthread([] {
+    const int cpu = sched_getcpu();
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    EXPECT_EQ(ThreadPool::default_threads(), 1);
+    std::vector<int> cpus(100);
+    ThreadPool(3).for_each(std::ssize(cpus), [&](std::int64_t task, int) { cpus[task] = sched_getcpu(); });
+    EXPECT_THAT(cpus, testing::Each(cpu));
+  }).join();
+}
+
+TEST(ThreadPoolTest, RefusesASenselessNumberOfThreads) {
+  for (const int threads : {0, -1, ThreadPool::kMaxThreads + 1}) EXPECT_THROW(ThreadPool{threads}, Error);
+}
+
+}  // namespace
+}  // namespace varve
