@@ -1,0 +1,10 @@
+find_package(Boost CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp jinja/*.cpp)
+varve_layer(text SOURCES ${sources}
+            USES varve_base varve_gguf nlohmann_json::nlohmann_json
+            PRIVATE Boost::headers PkgConfig::pcre2 PkgConfig::utf8proc)

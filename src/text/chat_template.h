@@ -49,7 +49,7 @@ class ChatTemplate {
   };
 
   /// Throws, with the line, if the source cannot be parsed. `origin` names its file in errors.
-  ChatTemplate(std::string_view source, std::string origin, Markers markers = {});
+  ChatTemplate(std::string_view source, const std::string& origin, Markers markers = {});
 
   /// `messages` is an array of objects with `role` and `content`, and perhaps `reasoning_content` and
   /// `tool_calls`, whose arguments are objects. Throws if the template fails, or refuses the chat.
@@ -57,7 +57,6 @@ class ChatTemplate {
 
  private:
   std::shared_ptr<const jinja::Template> template_;
-  std::string origin_;
   Markers markers_;
   std::string highest_effort_;
 };

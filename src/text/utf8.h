@@ -25,9 +25,6 @@ std::size_t find_invalid_utf8(std::string_view text);
 /// Throws unless the text is UTF-8. The error calls the text `what`.
 void require_utf8(std::string_view text, std::string_view what);
 
-/// The start of a text from outside, in quotes and with control characters escaped, for an error message.
-std::string quoted_excerpt(std::string_view text, std::size_t max_bytes = 60);
-
 constexpr bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
 
 /// The character of valid UTF-8 at `position`, which moves past it.

@@ -26,6 +26,9 @@ struct Vocabulary {
   std::vector<TokenType> types;     ///< One for each token.
   std::vector<std::string> merges;  ///< "left right", best first.
   Token end_of_turn = 0;
+
+  /// Throws the error that says this vocabulary is damaged, and how.
+  [[noreturn]] void reject(const std::string& damage) const;
 };
 
 /// Throws if the file has no vocabulary, or one of another kind than the Qwen3.5 family's.

@@ -1,0 +1,63 @@
+#include "text/vocabulary.h"
+
+#include <format>
+#include <string_view>
+
+#include "base/printable.h"
+#include "gguf/model_file.h"
+#include "varve/error.h"
+
+namespace varve::text {
+namespace {
+
+void require_setting(const gguf::ModelFile& file, std::string_view key, std::string_view wanted) {
+  const auto found = file.metadata().get<std::string_view>(key);
+  if (found == wanted) return;
+  throw Error(std::format("{} has an unsupported tokenizer: {} is '{}', not '{}'", file.name(), key,
+                          printable(found, 60), wanted),
+              "use a model of the Qwen3.5, Qwen3.6 or Qwen3.8 family, from a recent converter");
+}
+
+std::vector<std::string> read_strings(const gguf::Metadata& metadata, std::string_view key) {
+  const auto views = metadata.get<std::vector<std::string_view>>(key);
+  return {views.begin(), views.end()};
+}
+
+TokenType type_of_code(int code, const Vocabulary& vocabulary) {
+  switch (code) {
+    case 1:
+      return TokenType::kNormal;
+    case 3:
+      return TokenType::kControl;
+    case 4:
+      return TokenType::kUserDefined;
+    case 5:
+      return TokenType::kUnused;
+    default:
+      vocabulary.reject(
+          std::format("token {} has the type {}, not 1, 3, 4 or 5", vocabulary.types.size(), code));
+  }
+}
+
+}  // namespace
+
+void Vocabulary::reject(const std::string& damage) const {
+  throw Error(std::format("the vocabulary of {} is damaged: {}", origin, damage),
+              "download or convert the model again");
+}
+
+Vocabulary read_vocabulary(const gguf::ModelFile& file) {
+  require_setting(file, "tokenizer.ggml.model", "gpt2");
+  require_setting(file, "tokenizer.ggml.pre", "qwen35");
+  const gguf::Metadata& metadata = file.metadata();
+  Vocabulary vocabulary{.origin = file.name(),
+                        .tokens = read_strings(metadata, "tokenizer.ggml.tokens"),
+                        .merges = read_strings(metadata, "tokenizer.ggml.merges"),
+                        .end_of_turn = metadata.get<int>("tokenizer.ggml.eos_token_id")};
+  for (const int code : metadata.get<std::vector<int>>("tokenizer.ggml.token_type")) {
+    vocabulary.types.push_back(type_of_code(code, vocabulary));
+  }
+  return vocabulary;
+}
+
+}  // namespace varve::text
