@@ -1,0 +1,24 @@
+// Each op's launcher. It checks the shapes, takes scratch memory and queues kernels.
+//
+// For generated rows a launch is recorded and replayed at any position, so its grid and arguments depend only
+// on the op and on the step's size.
+#pragma once
+
+#include "gpu/context.h"
+#include "ops/backend.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+void launch(Context& context, const ops::Step& step, const ops::Linear& op);
+void launch(Context& context, const ops::Step& step, const ops::ReadResidual& op);
+void launch(Context& context, const ops::Step& step, const ops::ReadStreams& op);
+void launch(Context& context, const ops::Step& step, const ops::MixNgrams& op);
+void launch(Context& context, const ops::Step& step, const ops::DeltaNet& op);
+void launch(Context& context, const ops::Step& step, const ops::SelectBlocks& op);
+void launch(Context& context, const ops::Step& step, const ops::Attend& op);
+void launch(Context& context, const ops::Step& step, const ops::Route& op);
+void launch(Context& context, const ops::Step& step, const ops::Experts& op);
+
+ops::DeviceLimits measure_limits(Stream& stream);
+
+}  // namespace varve::gpu::VARVE_TARGET

@@ -1,0 +1,80 @@
+// The host's side of a card. Each target defines these members.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/function_ref.h"
+#include "gpu/wave/target.h"
+#include "ops/backend.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+struct Properties {
+  std::string name;
+  int multiprocessors = 0;
+  int shared_bytes = 0;  ///< The most that one block can have.
+};
+
+struct Grid {
+  int x = 1;
+  int y = 1;
+  int z = 1;
+};
+
+struct Launch {
+  Grid blocks;
+  int threads = 0;  ///< A multiple of wave::kLanes.
+  int shared_bytes = 0;
+};
+
+/// A card, and one ordered queue of work on it.
+class Stream {
+ public:
+  explicit Stream(int index);
+  ~Stream();
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  [[nodiscard]] const Properties& properties() const { return properties_; }
+  [[nodiscard]] ops::DeviceMemory memory() const;
+
+  /// Freeing either waits for the work that is queued.
+  ops::Buffer allocate(std::size_t bytes);
+  ops::Buffer allocate_pinned(std::size_t bytes);
+
+  /// Queues a copy in either direction.
+  void copy(void* to, const void* from, std::size_t bytes);
+
+  /// Queues a kernel, which takes one argument. It may start before the one ahead of it ends: see
+  /// wave::await_inputs.
+  template <class Arguments>
+  void launch(void (*kernel)(Arguments), const Launch& shape,
+              const std::type_identity_t<Arguments>& arguments) {
+#ifdef VARVE_SIMULATOR
+    enqueue(shape, [=] { kernel(arguments); });
+#else
+    enqueue(shape, reinterpret_cast<const void*>(kernel), &arguments);
+#endif
+  }
+
+  /// Records what `work` queues, without running it. The result queues all of that again.
+  std::function<void()> record(FunctionRef<void()> work);
+
+  void finish();
+
+ private:
+#ifdef VARVE_SIMULATOR
+  void enqueue(const Launch& shape, const std::function<void()>& thread);
+#else
+  void enqueue(const Launch& shape, const void* kernel, const void* arguments);
+#endif
+
+  struct State;
+  Properties properties_;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace varve::gpu::VARVE_TARGET

@@ -1,0 +1,90 @@
+// All that a kernel may use of its machine. Kernels include this and no vendor header.
+//
+// A wave is 32 lanes. All of its lanes reach a wave-wide call together, and all of a block's threads reach
+// `sync_block`; a whole wave may return early. The compiler fuses no multiply-add: write `fmaf` for one.
+// wave/cuda/primitives.h documents each primitive, and wave/simulator/primitives.h mirrors it.
+#pragma once
+
+#include <cstdint>
+
+#include "base/half.h"
+#include "base/portable.h"
+#include "gpu/wave/target.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+/// An f16, as its bits.
+using Half = std::uint16_t;
+
+/// Values that are loaded and stored with one instruction.
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount) Pack {
+  T value[kCount];
+
+  VARVE_PORTABLE T& operator[](int i) { return value[i]; }
+  VARVE_PORTABLE const T& operator[](int i) const { return value[i]; }
+};
+
+template <int kCount, class T>
+VARVE_PORTABLE Pack<T, kCount> load_pack(const T* at) {
+  return *reinterpret_cast<const Pack<T, kCount>*>(at);
+}
+
+template <int kCount, class T>
+VARVE_PORTABLE void store_pack(T* at, const Pack<T, kCount>& pack) {
+  *reinterpret_cast<Pack<T, kCount>*>(at) = pack;
+}
+
+namespace wave {
+
+constexpr int kLanes = 32;
+/// Matrix tiles have this many rows, columns and terms.
+constexpr int kTile = 16;
+/// The bytes of one asynchronous copy.
+constexpr int kCopyBytes = 16;
+
+enum class Side : std::uint8_t { kLeft, kRight };
+
+}  // namespace wave
+}  // namespace varve::gpu::VARVE_TARGET
+
+#ifdef VARVE_SIMULATOR
+#include "gpu/wave/simulator/primitives.h"
+#else
+#include "gpu/wave/cuda/primitives.h"
+#endif
+
+namespace varve::gpu::VARVE_TARGET::wave {
+
+VARVE_DEVICE int lane() { return thread() % kLanes; }
+/// The wave's index in its block.
+VARVE_DEVICE int index() { return thread() / kLanes; }
+
+/// The sum over each `kWidth` adjacent lanes, folded in halves. All of them get it.
+template <int kWidth = kLanes, class T>
+VARVE_DEVICE T sum(T value) {
+  VARVE_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) value += shuffle_xor(value, mask);
+  return value;
+}
+
+template <int kWidth = kLanes>
+VARVE_DEVICE float max(float value) {
+  VARVE_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) value = fmaxf(value, shuffle_xor(value, mask));
+  return value;
+}
+
+/// The sum over the block, for every thread. `slots` has a float for each wave, and is in use until the next
+/// barrier.
+VARVE_DEVICE float block_sum(float value, float* slots) {
+  value = sum(value);
+  if (lane() == 0) slots[index()] = value;
+  sync_block();
+  return sum(lane() < threads() / kLanes ? slots[lane()] : 0.0F);
+}
+
+VARVE_DEVICE float sigmoid(float x) { return fast_reciprocal(1 + fast_exp(-x)); }
+VARVE_DEVICE float silu(float x) { return x * sigmoid(x); }
+
+}  // namespace varve::gpu::VARVE_TARGET::wave
