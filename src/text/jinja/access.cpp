@@ -54,6 +54,19 @@ bool has_positions(const Value& object) {
   return object.is<Text>() || (object.list() != nullptr && object.list()->kind != List::Kind::kGenerator);
 }
 
+Items keys_of_path(const Value& path) {
+  if (!path.is<Text>()) return {path};
+  static const Value dot = Text(".");
+  Items keys = split(path.text(), dot, -1, Side::kLeft);
+  for (Value& key : keys) {
+    const std::string_view name = key.text().view();
+    Int index = 0;
+    const auto [end, error] = std::from_chars(name.begin(), name.end(), index);
+    if (end == name.end() && error == std::errc() && index >= 0) key = index;
+  }
+  return keys;
+}
+
 }  // namespace
 
 Value get_attribute(const Value& object, const Value& name) {
@@ -77,16 +90,13 @@ Value get_item(const Value& object, const Value& key) {
   return object.is<Text>() ? substring(object.text(), index, index + 1) : object.list()->items[index];
 }
 
-Value get_path(const Value& object, const Value& path) {
+Value get_path(const Value& object, const Value& path, const Value& fallback) {
   spend(kStepCost);
   if (!path.is_given()) return object;
-  if (!path.is<Text>()) return get_item(object, path);
   Value found = object;
-  for (const Value& part : split(path.text(), Text("."), -1, Side::kLeft)) {
-    const std::string_view name = part.text().view();
-    Int index = 0;
-    const auto [end, error] = std::from_chars(name.begin(), name.end(), index);
-    found = get_item(found, end == name.end() && error == std::errc() && index >= 0 ? index : part);
+  for (const Value& key : keys_of_path(path)) {
+    found = get_item(found, key);
+    if (found.is<Undefined>() && fallback.is_given()) found = fallback;
   }
   return found;
 }

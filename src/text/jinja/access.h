@@ -14,7 +14,8 @@ Value get_item(const Value& object, const Value& key);
 
 /// Follows a path such as "function.name" or "0", as the `attribute` of a filter. Without one, gives
 /// `object`.
-Value get_path(const Value& object, const Value& path);
+/// A `fallback` that is given stands in for each step that is undefined.
+Value get_path(const Value& object, const Value& path, const Value& fallback = {});
 
 Value get_slice(const Value& object, const Value& start, const Value& stop, const Value& step);
 

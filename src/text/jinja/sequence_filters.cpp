@@ -75,10 +75,7 @@ Value map(const Value& subject, const Arguments& arguments) {
   if (arguments.positional.empty()) {
     const auto [path, fallback] = arguments.bind("attribute", "default");
     if (!path.is_given()) fail("map needs a filter or an attribute");
-    return generator(change_each(subject, [&](const Value& item) {
-      const Value found = get_path(item, path);
-      return found.is<Undefined>() && fallback.is_given() ? fallback : found;
-    }));
+    return generator(change_each(subject, [&](const Value& item) { return get_path(item, path, fallback); }));
   }
   const std::string name(arguments.positional[0].text().view());
   // Each further "map" would be a level of recursion that nothing else counts.
