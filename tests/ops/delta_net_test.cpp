@@ -1,0 +1,190 @@
+#include <algorithm>
+
+#include "ops/harness.h"
+#include "ops/random_rows.h"
+
+namespace varve::test {
+namespace {
+
+using ops::OutputGate;
+using ops::RowKind;
+
+VARVE_OP_SUITE(DeltaNetTest);
+
+constexpr int kWidth = 128;
+constexpr int kTaps = 4;
+constexpr int kSequences = 4;
+/// An output of the chunked form passes through four products in a row.
+constexpr double kPromptError = 4 * kF16Error;
+
+struct Case {
+  int key_heads = 2;
+  int value_heads = 4;
+  OutputGate gate = OutputGate::kSigmoid;
+  float decay_rate = -0.05F;
+  float beta = 0;        ///< The mean, before the sigmoid.
+  float key_spread = 1;  ///< How far a row's keys lie from those of the other rows.
+  float value_size = 1;
+};
+
+/// One layer with its state, which starts as NaNs. A row's inputs follow from its sequence and position.
+class Layer {
+ public:
+  Layer(Device& device, const Case& test_case) : device_(device), case_(test_case) {
+    op_ = {.key_heads = case_.key_heads,
+           .value_heads = case_.value_heads,
+           .head_width = kWidth,
+           .taps = kTaps,
+           .epsilon = 1e-6F,
+           .gate = case_.gate};
+    op_.conv = device.copy(random_values(std::int64_t{op_.channels()} * kTaps, 1, 0.5F));
+    op_.decay_rate = device.copy(random_values(op_.value_heads, 2, -case_.decay_rate / 5, case_.decay_rate));
+    op_.alpha_bias = device.copy(random_values(op_.value_heads, 3));
+    op_.gain = device.copy(random_gains(kWidth, 4));
+    constexpr int kLength = ops::History::length_for(kTaps - 1);
+    op_.history = {device.blank(std::int64_t{kSequences} * kLength * op_.channels()), kLength,
+                   op_.channels()};
+    op_.state = device.blank(kSequences * state_size());
+  }
+
+  std::vector<float> run(RowKind kind, const std::vector<Run>& runs) {
+    const ops::Step step = device_.step(kind, runs);
+    op_.qkv = device_.copy(qkv(runs));
+    op_.z = device_.copy(random_rows(runs, output_width(), 6));
+    op_.alpha = device_.copy(random_rows(runs, op_.value_heads, 7));
+    op_.beta = device_.copy(random_rows(runs, op_.value_heads, 8, case_.beta));
+    op_.output = device_.blank(std::int64_t{step.size} * output_width());
+    device_->run(step, op_);
+    return device_.read(op_.output, std::int64_t{step.size} * output_width());
+  }
+
+  std::vector<float> state(int sequence) {
+    return device_.read(op_.state + sequence * state_size(), state_size());
+  }
+
+  [[nodiscard]] int output_width() const { return op_.value_heads * kWidth; }
+
+ private:
+  [[nodiscard]] std::int64_t state_size() const { return std::int64_t{output_width()} * kWidth; }
+
+  [[nodiscard]] std::vector<float> qkv(const std::vector<Run>& runs) const {
+    const int keys = op_.key_heads * kWidth;
+    const std::vector<float> common_key = random_values(keys, 9, 1 - case_.key_spread + 1e-6F);
+    std::vector<float> values = random_rows(runs, op_.channels(), 5);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const int channel = static_cast<int>(i % op_.channels());
+      if (channel >= 2 * keys) {
+        values[i] *= case_.value_size;
+      } else if (channel >= keys) {
+        values[i] = values[i] * case_.key_spread + common_key[channel - keys];
+      }
+    }
+    return values;
+  }
+
+  Device& device_;
+  Case case_;
+  ops::DeltaNet op_;
+};
+
+/// Takes the subject and the reference through the same steps.
+class Comparison {
+ public:
+  Comparison(Device& subject, Device& reference, const Case& test_case)
+      : actual_(subject, test_case), expected_(reference, test_case) {}
+
+  void check(RowKind kind, const std::vector<Run>& runs) {
+    SCOPED_TRACE(testing::Message() << runs[0].size << " rows from " << runs[0].position);
+    if (kind == RowKind::kPrompt) tolerance_ = kPromptError;
+    EXPECT_TRUE(
+        is_close(actual_.run(kind, runs), expected_.run(kind, runs), actual_.output_width(), tolerance_));
+    for (const Run& run : runs) {
+      EXPECT_TRUE(
+          is_close(actual_.state(run.sequence), expected_.state(run.sequence), kWidth * kWidth, tolerance_));
+    }
+  }
+
+  /// A prompt in chunks of these sizes, and then generated rows.
+  void check_prompt(std::initializer_list<int> sizes) {
+    int position = 0;
+    for (const int size : sizes) {
+      check(RowKind::kPrompt, {{1, position, size}});
+      position += size;
+    }
+    check(RowKind::kGenerated, {{1, position, 3}});
+  }
+
+ private:
+  Layer actual_;
+  Layer expected_;
+  double tolerance_ = kFloatError;
+};
+
+TEST_P(DeltaNetTest, GeneratedRunsOfEveryLength) {
+  Comparison layer(subject(), reference(), {.gate = OutputGate::kSilu});
+  for (int size = 1, position = 0; size <= ops::kMaxGeneratedRun; position += size++) {
+    layer.check(RowKind::kGenerated, {{2, position, size}});
+  }
+}
+
+TEST_P(DeltaNetTest, SeveralSequencesShareAStep) {
+  Comparison layer(subject(), reference(), {.key_heads = 1, .value_heads = 3});
+  layer.check(RowKind::kGenerated, {{3, 0, 8}, {0, 0, 1}, {1, 0, 2}});
+  layer.check(RowKind::kGenerated, {{0, 1, 5}, {2, 0, 1}, {1, 2, 1}, {3, 8, 8}});
+  layer.check(RowKind::kGenerated, {{3, 0, 2}, {0, 6, 1}});
+}
+
+TEST_P(DeltaNetTest, AGeneratedRowIgnoresItsCompany) {
+  Layer alone(subject(), {});
+  std::vector<float> expected;
+  for (int position = 0; position < 7; ++position) {
+    std::ranges::copy(alone.run(RowKind::kGenerated, {{1, position, 1}}), std::back_inserter(expected));
+  }
+  Layer crowded(subject(), {});
+  const std::vector<float> all = crowded.run(RowKind::kGenerated, {{0, 0, 3}, {2, 0, 8}, {1, 0, 7}});
+  EXPECT_TRUE(has_same_bits(std::span(all).last(expected.size()), expected));
+  EXPECT_TRUE(has_same_bits(crowded.state(1), alone.state(1)));
+}
+
+TEST_P(DeltaNetTest, TheLargeModelsHeads) {
+  Comparison(subject(), reference(), {.key_heads = 16, .value_heads = 48}).check_prompt({5});
+  Comparison(subject(), reference(), {.key_heads = 16, .value_heads = 64})
+      .check(RowKind::kGenerated, {{0, 0, 1}});
+}
+
+TEST_P(DeltaNetTest, PromptsContinueAcrossChunks) {
+  Comparison(subject(), reference(), {.gate = OutputGate::kSilu}).check_prompt({1, 1, 2, 64, 17, 131});
+  Comparison(subject(), reference(), {.key_heads = 1, .value_heads = 3}).check_prompt({65, 33});
+}
+
+TEST_P(DeltaNetTest, APromptFollowsGeneratedRowsOrStartsAnew) {
+  Comparison layer(subject(), reference(), {.key_heads = 1, .value_heads = 1});
+  layer.check(RowKind::kGenerated, {{3, 0, 6}});
+  layer.check(RowKind::kPrompt, {{3, 6, 22}});
+  layer.check(RowKind::kPrompt, {{3, 0, 9}});
+}
+
+TEST_P(DeltaNetTest, VeryStrongAndVeryWeakDecay) {
+  for (const float rate : {-1e-6F, -3.0F, -2000.0F}) {
+    SCOPED_TRACE(rate);
+    Comparison(subject(), reference(), {.key_heads = 1, .value_heads = 2, .decay_rate = rate})
+        .check_prompt({270});
+  }
+}
+
+TEST_P(DeltaNetTest, NearlyEqualKeysOverwriteEachOther) {
+  const Case repeating{
+      .key_heads = 1, .value_heads = 2, .decay_rate = -1e-4F, .beta = 7, .key_spread = 0.01F};
+  Comparison(subject(), reference(), repeating).check_prompt({200});
+}
+
+TEST_P(DeltaNetTest, SmallAndLargeValuesKeepTheirPrecision) {
+  for (const float size : {1e-3F, 100.0F}) {
+    SCOPED_TRACE(size);
+    Comparison(subject(), reference(), {.key_heads = 1, .value_heads = 2, .value_size = size})
+        .check_prompt({100});
+  }
+}
+
+}  // namespace
+}  // namespace varve::test
