@@ -4,8 +4,8 @@
 lock_file=${root:?}/toolchain.lock.yml
 micromamba_url=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64
 micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
-# Compute capability 8.0, the RTX 30 series: the kernels use its matrix tiles and asynchronous copies.
-oldest_card=80
+# Compute capability 7.5, the RTX 20 series: the first with integer matrix tiles.
+oldest_card=75
 oldest_driver=525
 cuda_13_driver=580
 
