@@ -7,7 +7,9 @@ namespace varve {
 constexpr std::string_view kSeparator = "\n  ";
 
 Error::Error(const std::string& cause, const std::string& remedy, Kind kind)
-    : std::runtime_error(cause + std::string(kSeparator) + remedy), cause_length_(cause.size()), kind_(kind) {}
+    : std::runtime_error(cause + std::string(kSeparator) + remedy),
+      cause_length_(cause.size()),
+      kind_(kind) {}
 
 std::string Error::cause() const { return {what(), cause_length_}; }
 

@@ -49,7 +49,7 @@ std::optional<ShardPath> ShardPath::parse(const fs::path& path) {
   if (base.size() < kPattern.size()) return std::nullopt;
   const std::size_t stem_length = base.size() - kPattern.size();
   const std::string numbers = base.substr(stem_length);
-  const auto fits = [](unsigned char found, char wanted) {
+  const auto fits = [](unsigned char found, unsigned char wanted) {
     return wanted == '#' ? std::isdigit(found) != 0 : found == wanted;
   };
   if (!std::ranges::equal(numbers, kPattern, fits)) return std::nullopt;

@@ -10,7 +10,8 @@ namespace varve::test {
 /// A file of tests/fixtures, or the demo model.
 std::filesystem::path fixture(std::string_view name);
 
-/// A file that we may not distribute, from the folder named by VARVE_EXTRA_FIXTURES. Skip the test without it.
+/// A file that we may not distribute, from the folder named by VARVE_EXTRA_FIXTURES. Skip the test without
+/// it.
 std::optional<std::filesystem::path> extra_fixture(std::string_view name);
 
 std::string read_file(const std::filesystem::path& path);
