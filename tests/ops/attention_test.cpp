@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "ops/harness.h"
+#include "ops/paged_inputs.h"
+
+namespace varve::test {
+namespace {
+
+using ops::RowKind;
+
+VARVE_OP_SUITE(AttentionTest);
+
+constexpr int kHeadWidth = 256;
+constexpr int kBlockTokens = 4;
+/// Two products in a row, each with a factor rounded to f16.
+constexpr double kTolerance = 2 * kF16Error;
+
+struct Shape {
+  int heads = 0;
+  int cache_heads = 0;
+  int budget = 0;  ///< 0 for dense attention.
+};
+
+struct Call {
+  RowKind kind = RowKind::kPrompt;
+  std::vector<Run> runs;
+};
+
+/// A random choice for a row that makes one. Any other row's list holds nothing that could be used.
+std::vector<std::int32_t> chosen_blocks(int budget, int sequence, int position) {
+  std::vector<std::int32_t> blocks((position + 1) / kBlockTokens);
+  std::vector<std::int32_t> chosen(budget, -(1 << 28));
+  if (std::ssize(blocks) <= budget) return chosen;
+  std::iota(blocks.begin(), blocks.end(), 0);
+  std::ranges::sample(blocks, chosen.begin(), budget, std::mt19937(token_seed(0, sequence, position)));
+  return chosen;
+}
+
+/// A cache that holds the first `known[sequence]` tokens of each sequence, with room for some more.
+ops::KvCache filled_cache(Device& device, ops::KvFormat format, int heads, const std::vector<int>& known) {
+  constexpr int kRoom = 200;
+  const ShuffledPages pages(static_cast<int>(known.size()), std::ranges::max(known) + kRoom);
+  ops::KvCache cache{format, heads, kHeadWidth, pages.on_host()};
+  // Windows of one pool make distinct cells at a fraction of the cost.
+  const std::vector<float> pool = random_values(1 << 16, 1);
+  std::mt19937 random(heads);
+  for (void** cells : {&cache.keys, &cache.values}) {
+    CacheImage image = CacheImage::blank(format, pages.count() * cache.page_bytes());
+    for (int sequence = 0; sequence < std::ssize(known); ++sequence) {
+      for (int i = 0; i < known[sequence] * heads; ++i) {
+        image.put(cache.cell(sequence, i / heads, i % heads),
+                  std::span(pool).subspan(random() % (pool.size() - kHeadWidth), kHeadWidth));
+      }
+    }
+    *cells = device.copy(image.bytes);
+  }
+  cache.table = pages.on(device);
+  return cache;
+}
+
+std::vector<float> attend(Device& device, const Shape& shape, const ops::KvCache& cache, const Call& call) {
+  const ops::Step step = device.step(call.kind, call.runs);
+  const std::int64_t count = std::int64_t{step.size} * shape.heads * kHeadWidth;
+  ops::Attend op{.heads = shape.heads,
+                 .epsilon = 1e-6F,
+                 .rotation = rotations(device, call.runs),
+                 .query_gate = device.copy(random_rows(call.runs, 1, shape.heads * 2 * kHeadWidth)),
+                 .key = device.copy(random_rows(call.runs, 2, shape.cache_heads * kHeadWidth)),
+                 .value = device.copy(random_rows(call.runs, 3, shape.cache_heads * kHeadWidth)),
+                 .query_gain = device.copy(random_gains(kHeadWidth, 4)),
+                 .key_gain = device.copy(random_gains(kHeadWidth, 5)),
+                 .cache = cache,
+                 .output = device.blank(count)};
+  if (shape.budget > 0) {
+    const auto choose = [&](int sequence, int position) {
+      return chosen_blocks(shape.budget, sequence, position);
+    };
+    op.selection = {device.copy(for_rows(call.runs, choose)), shape.budget, kBlockTokens};
+  }
+  device->run(step, op);
+  return device.read(op.output, count);
+}
+
+void compare(Device& subject, Device& reference, const Shape& shape, const std::vector<int>& known,
+             const std::vector<Call>& calls) {
+  const ops::KvCache actual = filled_cache(subject, subject->kv_format(), shape.cache_heads, known);
+  const ops::KvCache expected = filled_cache(reference, subject->kv_format(), shape.cache_heads, known);
+  for (const Call& call : calls) {
+    EXPECT_TRUE(is_close(attend(subject, shape, actual, call), attend(reference, shape, expected, call),
+                         shape.heads * kHeadWidth, kTolerance))
+        << shape.heads << " heads, from position " << call.runs[0].position;
+  }
+}
+
+Call prompt(int sequence, int position, int size) { return {RowKind::kPrompt, {{sequence, position, size}}}; }
+Call generated(const std::vector<Run>& runs) { return {RowKind::kGenerated, runs}; }
+
+TEST_P(AttentionTest, DensePromptInOddChunksThenGeneratedRows) {
+  compare(subject(), reference(), {16, 2}, {0, 0},
+          {prompt(1, 0, 37), prompt(1, 37, 1), prompt(1, 38, 43), generated({{1, 81, 1}}),
+           generated({{1, 82, 3}})});
+}
+
+TEST_P(AttentionTest, PromptTurnsSparseWithinAChunk) {
+  compare(subject(), reference(), {12, 1, 16}, {0},
+          {prompt(0, 0, 50), prompt(0, 50, 29), prompt(0, 79, 6), generated({{0, 85, 8}})});
+}
+
+TEST_P(AttentionTest, AnyNumberOfHeadsInAGroup) {
+  for (const Shape& shape : {Shape{4, 2, 8}, Shape{3, 3, 9}, Shape{6, 1}, Shape{16, 1, 7}}) {
+    compare(subject(), reference(), shape, {0}, {prompt(0, 0, 42), generated({{0, 42, 2}})});
+  }
+}
+
+TEST_P(AttentionTest, RealShapesWhereBlocksBeginToBeDropped) {
+  compare(subject(), reference(), {24, 2, 512}, {2049, 2050},
+          {prompt(0, 2049, 5), generated({{1, 2050, 2}, {0, 2054, 1}})});
+}
+
+TEST_P(AttentionTest, LongDenseContext) {
+  compare(subject(), reference(), {8, 1}, {9001}, {prompt(0, 9001, 2), generated({{0, 9003, 2}})});
+}
+
+TEST_P(AttentionTest, SeveralSequencesInOneStep) {
+  for (const int budget : {0, 16}) {
+    compare(
+        subject(), reference(), {4, 2, budget}, {63, 0, 300, 127},
+        {generated({{2, 300, 2}, {1, 0, 5}, {0, 63, 8}, {3, 127, 1}}), generated({{1, 5, 1}, {3, 128, 4}})});
+  }
+}
+
+TEST_P(AttentionTest, AGeneratedRowIgnoresItsCompany) {
+  for (const Shape& shape : {Shape{8, 1}, Shape{12, 1, 32}}) {
+    const std::vector<int> known = {252, 70};
+    const ops::KvCache shared = filled_cache(subject(), subject()->kv_format(), shape.cache_heads, known);
+    const ops::KvCache own = filled_cache(subject(), subject()->kv_format(), shape.cache_heads, known);
+    const std::vector<test::Run> runs = {{1, 70, 3}, {0, 252, 8}};
+    const auto alone = [&](int sequence, int position) {
+      return attend(subject(), shape, own, generated({{sequence, position, 1}}));
+    };
+    EXPECT_TRUE(has_same_bits(attend(subject(), shape, shared, generated(runs)), for_rows(runs, alone)));
+  }
+}
+
+}  // namespace
+}  // namespace varve::test
