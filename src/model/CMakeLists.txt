@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+varve_layer(model SOURCES ${sources} USES varve_ops varve_gguf)

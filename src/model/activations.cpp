@@ -1,0 +1,51 @@
+#include "model/activations.h"
+
+namespace varve::model {
+
+Inputs::Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory) {
+  Arena arena(memory);
+  rows = arena.take<ops::Row>(size);
+  rotation = arena.take(size * 2 * geometry.rope.pairs);
+  ngram_rows = arena.take(size * geometry.ngrams.width());
+  residual = arena.take(size * geometry.residual_width());
+  bytes = arena.bytes();
+}
+
+Activations::Activations(const Geometry& geometry, const Capacity& capacity, Arena& arena) {
+  const std::int64_t rows = capacity.rows();
+  const auto floats = [&](int width) { return arena.take(rows * width); };
+  const auto integers = [&](int width) { return arena.take<std::int32_t>(rows * width); };
+
+  inputs = arena.take<std::byte>(Inputs(geometry, rows, nullptr).bytes);
+  block_input = floats(geometry.width);
+  block_output = floats(geometry.width);
+  write_weights = {floats(geometry.streams), floats(geometry.streams)};
+  logits = arena.take(std::int64_t{capacity.logit_rows()} * geometry.vocabulary);
+
+  const std::int64_t shared = arena.mark();
+  ngrams = {.key = floats(geometry.residual_width()), .value = floats(geometry.width)};
+
+  arena.rewind(shared);
+  delta_net = {.qkv = floats(geometry.delta_net.channels()),
+               .z = floats(geometry.delta_net.value_width()),
+               .beta = floats(geometry.delta_net.value_heads),
+               .alpha = floats(geometry.delta_net.value_heads),
+               .heads = floats(geometry.delta_net.value_width())};
+
+  arena.rewind(shared);
+  attention = {.query_gate = floats(2 * geometry.attention.query_width()),
+               .key = floats(geometry.attention.kv_width()),
+               .value = floats(geometry.attention.kv_width()),
+               .indexer_query = floats(geometry.indexer.query_width()),
+               .indexer_key = floats(geometry.indexer.width),
+               .blocks = integers(geometry.indexer.budget),
+               .heads = floats(geometry.attention.query_width())};
+
+  arena.rewind(shared);
+  const int used = geometry.feed_forward.used;
+  experts = {.router_logits = floats(geometry.feed_forward.experts),
+             .shared_logit = floats(1),
+             .routing = {.used = used, .ids = integers(used), .weights = floats(used)}};
+}
+
+}  // namespace varve::model

@@ -1,0 +1,63 @@
+// The arrays that a step works in. Each has a row for every row of the step, and all layers use the same.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "model/arena.h"
+#include "model/capacity.h"
+#include "model/geometry.h"
+#include "ops/experts.h"
+#include "ops/step.h"
+
+namespace varve::model {
+
+/// What the host makes for a step. It lies the same way in staging and on the device, so one copy moves it.
+struct Inputs {
+  Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory);
+
+  ops::Row* rows = nullptr;
+  float* rotation = nullptr;
+  float* ngram_rows = nullptr;
+  float* residual = nullptr;  ///< Starts as the token's embedding, in every stream.
+  std::int64_t bytes = 0;
+};
+
+struct Activations {
+  Activations(const Geometry& geometry, const Capacity& capacity, Arena& arena);
+
+  std::byte* inputs = nullptr;
+  float* block_input = nullptr;
+  float* block_output = nullptr;
+  std::array<float*, 2> write_weights{};  ///< A read takes the last block's while it writes its own.
+  float* logits = nullptr;                ///< Capacity::logit_rows() rows.
+
+  // One block runs at a time, so the rest share their memory.
+  struct {
+    float* key = nullptr;
+    float* value = nullptr;
+  } ngrams;
+  struct {
+    float* qkv = nullptr;
+    float* z = nullptr;
+    float* beta = nullptr;
+    float* alpha = nullptr;
+    float* heads = nullptr;
+  } delta_net;
+  struct {
+    float* query_gate = nullptr;
+    float* key = nullptr;
+    float* value = nullptr;
+    float* indexer_query = nullptr;
+    float* indexer_key = nullptr;
+    std::int32_t* blocks = nullptr;
+    float* heads = nullptr;
+  } attention;
+  struct {
+    float* router_logits = nullptr;
+    float* shared_logit = nullptr;
+    ops::Routing routing;
+  } experts;
+};
+
+}  // namespace varve::model

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+
+#include "ops/kv_cache.h"
+#include "ops/step.h"
+
+namespace varve::model {
+
+constexpr int pages_for(int tokens) { return (tokens + ops::kPageTokens - 1) / ops::kPageTokens; }
+
+/// How much a loaded model must hold at once.
+struct Capacity {
+  int sequences = 1;
+  int context = 0;  ///< Tokens in one sequence.
+  int chunk = 0;    ///< Rows in one step of a prompt.
+
+  [[nodiscard]] int pages_per_sequence() const { return pages_for(context); }
+  [[nodiscard]] int pages() const { return sequences * pages_per_sequence(); }
+  [[nodiscard]] int generated_rows() const { return sequences * ops::kMaxGeneratedRun; }
+  [[nodiscard]] int rows() const { return std::max(chunk, generated_rows()); }
+
+  /// A row of logits is a megabyte, so a prompt's are computed a slice at a time.
+  [[nodiscard]] int logit_rows() const { return std::max(std::min(chunk, 32), generated_rows()); }
+};
+
+}  // namespace varve::model

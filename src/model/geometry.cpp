@@ -1,0 +1,270 @@
+#include "model/geometry.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <string>
+#include <string_view>
+
+#include "base/printable.h"
+#include "ops/experts.h"
+#include "ops/kv_cache.h"
+#include "ops/residual.h"
+#include "varve/error.h"
+
+namespace varve::model {
+namespace {
+
+// Far above any published model, and low enough that no product of sizes overflows.
+constexpr int kMaxLayers = 1024;
+constexpr int kMaxHeads = 512;
+constexpr int kMaxHeadWidth = 1024;
+constexpr int kMaxWidth = 1 << 17;
+constexpr int kMaxTaps = 16;
+constexpr int kMaxContext = 1 << 24;
+constexpr int kMaxVocabulary = 1 << 22;
+constexpr std::int64_t kMaxTableRows = std::int64_t{1} << 40;
+constexpr int kWidthStep = 32;
+
+constexpr const char* kUsePublished = "use a published GGUF of this model, or convert it again";
+
+/// The keys under the architecture's prefix.
+class Keys {
+ public:
+  Keys(const gguf::Metadata& metadata, std::string_view architecture)
+      : metadata_(&metadata), prefix_(std::string(architecture) + '.') {}
+
+  [[nodiscard]] bool has(const std::string& key) const { return metadata_->has(prefix_ + key); }
+
+  template <class T>
+  [[nodiscard]] T get(const std::string& key) const {
+    return metadata_->get<T>(prefix_ + key);
+  }
+
+  [[nodiscard]] int integer(const std::string& key, int lowest, int highest) const {
+    const int value = get<int>(key);
+    require(value >= lowest && value <= highest, key, std::format("from {} to {}", lowest, highest));
+    return value;
+  }
+
+  [[nodiscard]] int width(const std::string& key, int highest = kMaxWidth) const {
+    const int value = integer(key, kWidthStep, highest);
+    require(value % kWidthStep == 0, key, std::format("a multiple of {}", kWidthStep));
+    return value;
+  }
+
+  [[nodiscard]] float positive(const std::string& key) const {
+    const auto value = get<float>(key);
+    require(std::isfinite(value) && value > 0, key, "a positive number");
+    return value;
+  }
+
+  [[nodiscard]] float positive_or(const std::string& key, float absent) const {
+    return has(key) ? positive(key) : absent;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> list(const std::string& key, int count) const {
+    auto values = get<std::vector<T>>(key);
+    require(std::ssize(values) == count, key, std::format("a list of {}", count));
+    return values;
+  }
+
+  /// For a key that the file has.
+  void require(bool holds, const std::string& key, std::string_view wanted) const {
+    if (holds) return;
+    throw Error(std::format("{}: the key {}{} should be {}, but is {}", metadata_->file_name(), prefix_, key,
+                            wanted, gguf::describe(metadata_->values().at(prefix_ + key))),
+                kUsePublished);
+  }
+
+ private:
+  const gguf::Metadata* metadata_;
+  std::string prefix_;
+};
+
+Architecture architecture_named(std::string_view name, const std::string& file_name) {
+  if (name == "qwen4exp") return Architecture::kQwen4Exp;
+  if (name == "qwen35moe") return Architecture::kQwen35Moe;
+  if (name == "qwen35") return Architecture::kQwen35;
+  throw Error(std::format("{} has the architecture \"{}\", but Varve runs qwen4exp, qwen35moe and qwen35",
+                          file_name, printable(name, 60)),
+              name == "clip" ? "this is a vision companion (mmproj): name the model's own file"
+                             : "use a GGUF of Qwen3.8-Flash-Next, Qwen3.6 or Qwen3.5");
+}
+
+int read_vocabulary_size(const gguf::ModelFile& file) {
+  const std::int64_t rows = file.tensor("token_embd.weight").dims[1];
+  if (rows < 1 || rows > kMaxVocabulary) {
+    throw Error(std::format("{}: the tensor token_embd.weight should have 1 to {} rows, but has {}",
+                            file.name(), kMaxVocabulary, rows),
+                kUsePublished);
+  }
+  return static_cast<int>(rows);
+}
+
+std::vector<LayerKind> read_layers(const Keys& keys, int blocks, int layers) {
+  std::vector<bool> recurrent;
+  if (keys.has("attention.recurrent_layers")) {
+    recurrent = keys.list<bool>("attention.recurrent_layers", blocks);
+  } else {
+    const int interval = keys.integer("full_attention_interval", 1, kMaxLayers);
+    for (int layer = 0; layer < layers; ++layer) recurrent.push_back((layer + 1) % interval != 0);
+  }
+  std::vector<LayerKind> kinds;
+  kinds.reserve(layers);
+  for (int layer = 0; layer < layers; ++layer) {
+    kinds.push_back(recurrent[layer] ? LayerKind::kDeltaNet : LayerKind::kDenseAttention);
+  }
+  return kinds;
+}
+
+DeltaNetShape read_delta_net(const Keys& keys) {
+  const DeltaNetShape shape{.key_heads = keys.integer("ssm.group_count", 1, kMaxHeads),
+                            .value_heads = keys.integer("ssm.time_step_rank", 1, kMaxHeads),
+                            .head_width = keys.width("ssm.state_size", kMaxHeadWidth),
+                            .taps = keys.integer("ssm.conv_kernel", 1, kMaxTaps)};
+  keys.require(shape.value_heads % shape.key_heads == 0, "ssm.time_step_rank",
+               "a multiple of ssm.group_count");
+  keys.require(keys.get<int>("ssm.inner_size") == shape.value_width(), "ssm.inner_size",
+               "ssm.time_step_rank times ssm.state_size");
+  return shape;
+}
+
+AttentionShape read_attention(const Keys& keys) {
+  const AttentionShape shape{.heads = keys.integer("attention.head_count", 1, kMaxHeads),
+                             .kv_heads = keys.integer("attention.head_count_kv", 1, kMaxHeads),
+                             .head_width = keys.width("attention.key_length", kMaxHeadWidth)};
+  keys.require(shape.heads % shape.kv_heads == 0, "attention.head_count",
+               "a multiple of attention.head_count_kv");
+  keys.require(keys.get<int>("attention.value_length") == shape.head_width, "attention.value_length",
+               "equal to attention.key_length");
+  return shape;
+}
+
+/// Also marks the attention layers that are sparse.
+IndexerShape read_indexer(const Keys& keys, std::vector<LayerKind>& layers) {
+  const std::string ratios_key = "attention.compress_ratios";
+  const auto ratios = keys.get<std::vector<int>>(ratios_key);
+  keys.require(ratios.size() >= layers.size(), ratios_key, "a list with an entry for each layer");
+  int block_tokens = 0;
+  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+    const int ratio = ratios[layer];
+    if (layers[layer] == LayerKind::kDeltaNet || ratio == 0) continue;
+    keys.require(ratio > 0 && ops::kPageTokens % ratio == 0 && (block_tokens == 0 || ratio == block_tokens),
+                 ratios_key, std::format("0 or one divisor of {} for all layers", ops::kPageTokens));
+    block_tokens = ratio;
+    layers[layer] = LayerKind::kSparseAttention;
+  }
+  if (block_tokens == 0) return {};
+  return {.heads = keys.integer("attention.indexer.head_count", 1, kMaxHeads),
+          .width = keys.width("attention.indexer.key_length", kMaxHeadWidth),
+          .block_tokens = block_tokens,
+          .budget = keys.integer("attention.indexer.top_k", block_tokens, kMaxWidth) / block_tokens};
+}
+
+FeedForwardShape read_feed_forward(const Keys& keys, Architecture architecture) {
+  if (architecture == Architecture::kQwen35) return {.shared_width = keys.width("feed_forward_length")};
+  const int experts = keys.integer("expert_count", 1, ops::Routing::kMaxExperts);
+  return {.experts = experts,
+          .used = keys.integer("expert_used_count", 1, std::min(experts, ops::Routing::kMaxUsed)),
+          .expert_width = keys.width("expert_feed_forward_length"),
+          .shared_width = keys.width("expert_shared_feed_forward_length")};
+}
+
+Yarn read_yarn(const Keys& keys, int context) {
+  const std::string type_key = "rope.scaling.type";
+  if (!keys.has(type_key) || keys.get<std::string_view>(type_key) == "none") return {};
+  keys.require(keys.get<std::string_view>(type_key) == "yarn", type_key, R"("none" or "yarn")");
+  const std::string context_key = "rope.scaling.original_context_length";
+  Yarn yarn{.factor = keys.positive("rope.scaling.factor"),
+            .original_context = keys.has(context_key) ? keys.integer(context_key, 1, kMaxContext) : context};
+  keys.require(yarn.factor >= 1, "rope.scaling.factor", "at least 1");
+  yarn.fast_turns = keys.positive_or("rope.scaling.yarn_beta_fast", yarn.fast_turns);
+  yarn.slow_turns = keys.positive_or("rope.scaling.yarn_beta_slow", yarn.slow_turns);
+  yarn.magnitude = keys.positive_or("rope.scaling.yarn_attn_factor",
+                                    static_cast<float>(1 + 0.1 * std::log(double{yarn.factor})));
+  return yarn;
+}
+
+RopeShape read_rope(const Keys& keys, int narrowest_head, int context) {
+  const int channels = keys.width("rope.dimension_count", narrowest_head);
+  const float base = keys.positive("rope.freq_base");
+  keys.require(base > 1, "rope.freq_base", "above 1");
+  const auto sections = keys.get<std::vector<int>>("rope.dimension_sections");
+  const auto fits = [&](int pairs) { return pairs >= 0 && pairs <= channels / 2; };
+  keys.require(sections.size() >= 3 && std::ranges::all_of(sections, fits), "rope.dimension_sections",
+               "the numbers of pairs for time, height and width");
+  return {.pairs = channels / 2,
+          .base = base,
+          .sections = {sections[0], sections[1], sections[2]},
+          .yarn = read_yarn(keys, context)};
+}
+
+NgramShape read_ngrams(const Keys& keys, int layers, int vocabulary) {
+  if (!keys.has("ple.layers")) return {};
+  NgramShape shape{.layer = keys.list<int>("ple.layers", 1).front(),
+                   .order = keys.integer("ple.ngram_size", 2, kMaxTaps),
+                   .row_width = keys.width("embedding_length_per_layer_input", kMaxHeadWidth),
+                   .taps = keys.integer("ple.conv_kernel", 1, kMaxTaps),
+                   .reset_token = keys.integer("ple.eos_token_id", 0, vocabulary - 1)};
+  keys.require(shape.layer >= 0 && shape.layer < layers, "ple.layers", "one of the model's layers");
+  shape.heads_per_order = keys.integer("ple.heads_per_ngram", 1, NgramShape::kMaxHeads / (shape.order - 1));
+  const int heads = shape.heads_per_order * (shape.order - 1);
+  shape.multipliers = keys.list<std::uint64_t>("ple.layer_multipliers", shape.order);
+  const auto rows = [&](const std::string& key, std::int64_t lowest) {
+    auto values = keys.list<std::int64_t>(key, heads);
+    keys.require(std::ranges::min(values) >= lowest && std::ranges::max(values) <= kMaxTableRows, key,
+                 std::format("numbers from {} to {}", lowest, kMaxTableRows));
+    return values;
+  };
+  shape.sizes = rows("ple.head_vocab_sizes", 1);
+  shape.offsets = rows("ple.head_offsets", 0);
+  return shape;
+}
+
+void refuse_draft_file(const gguf::ModelFile& file, const Geometry& geometry) {
+  const auto in_first_layer = [](const gguf::Tensor& tensor) { return tensor.name.starts_with("blk.0."); };
+  if (geometry.draft_layers > 0 && std::ranges::none_of(file.tensors(), in_first_layer)) {
+    throw Error(file.name() + " holds only a draft (MTP) block", "name the model's own file");
+  }
+}
+
+}  // namespace
+
+Geometry read_geometry(const gguf::ModelFile& file) {
+  const auto name = file.metadata().get<std::string_view>("general.architecture");
+  Geometry geometry{.architecture = architecture_named(name, file.name())};
+  const Keys keys(file.metadata(), name);
+
+  const int blocks = keys.integer("block_count", 1, kMaxLayers);
+  if (keys.has("nextn_predict_layers")) {
+    geometry.draft_layers = keys.integer("nextn_predict_layers", 0, blocks - 1);
+  }
+  refuse_draft_file(file, geometry);
+  const int layers = blocks - geometry.draft_layers;
+  geometry.layers = read_layers(keys, blocks, layers);
+  geometry.vocabulary = read_vocabulary_size(file);
+  geometry.width = keys.width("embedding_length");
+  geometry.epsilon = keys.positive("attention.layer_norm_rms_epsilon");
+  geometry.delta_net = read_delta_net(keys);
+  geometry.attention = read_attention(keys);
+  geometry.feed_forward = read_feed_forward(keys, geometry.architecture);
+
+  int narrowest_head = geometry.attention.head_width;
+  if (geometry.architecture == Architecture::kQwen4Exp) {
+    geometry.streams = keys.integer("hyper_connection.count", 2, ops::ReadStreams::kMaxStreams);
+    geometry.mixer_rank = keys.width("hyper_connection.low_rank");
+    geometry.indexer = read_indexer(keys, geometry.layers);
+    geometry.ngrams = read_ngrams(keys, layers, geometry.vocabulary);
+    if (geometry.indexer.width > 0) narrowest_head = std::min(narrowest_head, geometry.indexer.width);
+  }
+
+  const int context = keys.integer("context_length", 1, kMaxContext);
+  geometry.rope = read_rope(keys, narrowest_head, context);
+  const double stretched = double{geometry.rope.yarn.factor} * geometry.rope.yarn.original_context;
+  geometry.max_context = static_cast<int>(std::clamp<double>(stretched, context, kMaxContext));
+  return geometry;
+}
+
+}  // namespace varve::model

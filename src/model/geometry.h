@@ -1,0 +1,115 @@
+// The sizes and constants of a model, as its file states them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "gguf/model_file.h"
+
+namespace varve::model {
+
+using Token = std::int32_t;
+
+enum class Architecture : std::uint8_t { kQwen4Exp, kQwen35Moe, kQwen35 };
+
+/// How a layer mixes tokens.
+enum class LayerKind : std::uint8_t { kDeltaNet, kDenseAttention, kSparseAttention };
+
+struct DeltaNetShape {
+  int key_heads = 0;
+  int value_heads = 0;
+  int head_width = 0;
+  int taps = 0;
+
+  [[nodiscard]] int value_width() const { return value_heads * head_width; }
+  [[nodiscard]] int channels() const { return 2 * key_heads * head_width + value_width(); }
+};
+
+struct AttentionShape {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_width = 0;
+
+  [[nodiscard]] int query_width() const { return heads * head_width; }
+  [[nodiscard]] int kv_width() const { return kv_heads * head_width; }
+};
+
+/// All zeros if no layer is sparse.
+struct IndexerShape {
+  int heads = 0;
+  int width = 0;
+  int block_tokens = 0;
+  int budget = 0;  ///< In blocks.
+
+  [[nodiscard]] int query_width() const { return heads * width; }
+};
+
+/// A dense model has no experts, and its one network counts as the shared one.
+struct FeedForwardShape {
+  int experts = 0;
+  int used = 0;
+  int expert_width = 0;
+  int shared_width = 0;
+};
+
+/// Stretches the slow rotations, so that a model reaches `factor` times as far as it was trained to.
+struct Yarn {
+  float factor = 1;  ///< 1 is off.
+  int original_context = 0;
+  float fast_turns = 32;  ///< A pair that turns more often within the original context is left alone.
+  float slow_turns = 1;   ///< One that turns less often is stretched in full.
+  float magnitude = 1;
+};
+
+struct RopeShape {
+  int pairs = 0;
+  float base = 0;
+  std::array<int, 3> sections{};  ///< The pairs that follow time, height and width.
+  Yarn yarn;
+};
+
+/// The hashed n-gram embedding.
+struct NgramShape {
+  static constexpr int kMaxHeads = 64;
+
+  int layer = -1;  ///< It is mixed in before this layer. Negative if the model has none.
+  int order = 0;   ///< Tokens in the longest n-gram; the shortest has 2.
+  int heads_per_order = 0;
+  int row_width = 0;
+  int taps = 0;
+  Token reset_token = 0;                   ///< No n-gram reaches back past it.
+  std::vector<std::uint64_t> multipliers;  ///< [order]
+  std::vector<std::int64_t> sizes;         ///< [heads()], in rows
+  std::vector<std::int64_t> offsets;       ///< [heads()]
+
+  [[nodiscard]] bool present() const { return layer >= 0; }
+  [[nodiscard]] int heads() const { return static_cast<int>(sizes.size()); }
+  [[nodiscard]] int width() const { return heads() * row_width; }
+};
+
+struct Geometry {
+  Architecture architecture = Architecture::kQwen4Exp;
+  int vocabulary = 0;
+  int max_context = 0;  ///< With YaRN, if the file has it.
+  int width = 0;
+  int streams = 1;
+  int mixer_rank = 0;  ///< Of the hyper-connections; 0 with a plain residual.
+  float epsilon = 0;
+  std::vector<LayerKind> layers;
+  int draft_layers = 0;  ///< Multi-token prediction blocks, which follow the layers in the file.
+  DeltaNetShape delta_net;
+  AttentionShape attention;
+  IndexerShape indexer;
+  FeedForwardShape feed_forward;
+  RopeShape rope;
+  NgramShape ngrams;
+
+  [[nodiscard]] bool has_hyper_connections() const { return mixer_rank > 0; }
+  [[nodiscard]] int residual_width() const { return streams * width; }
+};
+
+/// Throws for another architecture, and for sizes that the ops cannot take.
+Geometry read_geometry(const gguf::ModelFile& file);
+
+}  // namespace varve::model

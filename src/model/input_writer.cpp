@@ -1,0 +1,42 @@
+#include "model/input_writer.h"
+
+#include <algorithm>
+
+#include "model/ngram_hash.h"
+
+namespace varve::model {
+namespace {
+
+std::span<float> row_of(float* array, std::int64_t row, int width) {
+  return {array + row * width, static_cast<std::size_t>(width)};
+}
+
+}  // namespace
+
+void InputWriter::request(const Run& run, int index) const {
+  const NgramShape& shape = geometry_->ngrams;
+  const NgramRows rows = hash_ngrams(shape, run.tokens.first(run.first_position() + index + 1));
+  for (int head = 0; head < shape.heads(); ++head) tensors_->ngrams.heads[head].request(rows[head]);
+}
+
+void InputWriter::write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
+  const Geometry& g = *geometry_;
+  const int position = run.first_position() + index;
+  inputs.rows[row] = {.sequence = run.sequence, .position = position, .run = index == 0 ? run.size : 0};
+  rotary_.write({position, position, position}, row_of(inputs.rotation, row, 2 * g.rope.pairs));
+
+  const std::span<float> embedding = row_of(inputs.residual, row * g.streams, g.width);
+  tensors_->embedding.read(run.tokens[position], embedding);
+  for (int stream = 1; stream < g.streams; ++stream) {
+    std::ranges::copy(embedding, row_of(inputs.residual, row * g.streams + stream, g.width).begin());
+  }
+
+  const int heads = g.ngrams.heads();
+  const NgramRows rows = hash_ngrams(g.ngrams, run.tokens.first(position + 1));
+  for (int head = 0; head < heads; ++head) {
+    tensors_->ngrams.heads[head].read(rows[head],
+                                      row_of(inputs.ngram_rows, row * heads + head, g.ngrams.row_width));
+  }
+}
+
+}  // namespace varve::model

@@ -1,0 +1,40 @@
+// The host's part of a step: from token ids to rows, rotations, embeddings and n-gram rows.
+#pragma once
+
+#include <span>
+
+#include "model/activations.h"
+#include "model/rotary.h"
+#include "model/weights.h"
+
+namespace varve::model {
+
+/// One sequence's rows in a step.
+struct Run {
+  int sequence = 0;
+  std::span<const Token> tokens;  ///< The whole sequence so far, since n-grams look back.
+  int size = 0;                   ///< How many of the last tokens are this step's.
+
+  [[nodiscard]] int first_position() const { return static_cast<int>(tokens.size()) - size; }
+};
+
+/// Threads may use one at the same time, on different rows.
+class InputWriter {
+ public:
+  InputWriter(const Geometry& geometry, const Tensors& tensors)
+      : geometry_(&geometry), tensors_(&tensors), rotary_(geometry.rope) {}
+
+  /// Asks for the n-gram rows of the run's `index`th token. The table is too large to stay in memory, and a
+  /// disk serves many rows at once in the time of one.
+  void request(const Run& run, int index) const;
+
+  /// Writes the run's `index`th token to row `row` of `inputs`.
+  void write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
+
+ private:
+  const Geometry* geometry_;
+  const Tensors* tensors_;
+  Rotary rotary_;
+};
+
+}  // namespace varve::model

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "model/geometry.h"
+
+namespace varve::model {
+
+using NgramRows = std::array<std::int64_t, NgramShape::kMaxHeads>;
+
+/// For the n-grams that end with the last of `tokens`, the row that each head reads in its own table.
+NgramRows hash_ngrams(const NgramShape& shape, std::span<const Token> tokens);
+
+}  // namespace varve::model

@@ -1,0 +1,111 @@
+// A model's tensors, by what they do. Vectors are f32 in the back end's memory, and null until `load`.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "model/binder.h"
+#include "model/geometry.h"
+#include "ops/backend.h"
+
+namespace varve::model {
+
+/// How a block reads the residual. A plain residual has the gain alone.
+struct ReadWeights {
+  const float* gain = nullptr;
+  ops::Matrix down;
+  ops::Matrix up;
+  ops::Matrix inject;
+};
+
+struct DeltaNetWeights {
+  ops::Matrix qkv;
+  ops::Matrix z;
+  ops::Matrix beta;
+  ops::Matrix alpha;
+  ops::Matrix output;
+  const float* conv = nullptr;
+  const float* decay_rate = nullptr;
+  const float* alpha_bias = nullptr;
+  const float* gain = nullptr;
+};
+
+struct IndexerWeights {
+  ops::Matrix query;
+  ops::Matrix key;
+  const float* query_gain = nullptr;
+  const float* key_gain = nullptr;
+};
+
+struct AttentionWeights {
+  ops::Matrix query_gate;
+  ops::Matrix key;
+  ops::Matrix value;
+  ops::Matrix output;
+  const float* query_gain = nullptr;
+  const float* key_gain = nullptr;
+  IndexerWeights indexer;
+};
+
+struct FeedForwardWeights {
+  ops::Matrix router;
+  ops::Matrix shared_logit;
+  ops::FeedForward routed;
+  ops::FeedForward shared;
+};
+
+struct NgramWeights {
+  std::vector<Table> heads;
+  ops::Matrix key;
+  ops::Matrix value;
+  const float* key_gain = nullptr;
+  const float* query_gain = nullptr;
+  const float* conv_gain = nullptr;
+  const float* conv = nullptr;
+};
+
+/// Has either a delta net or attention.
+struct LayerWeights {
+  ReadWeights mixer_read;
+  DeltaNetWeights delta_net;
+  AttentionWeights attention;
+  ReadWeights feed_forward_read;
+  FeedForwardWeights feed_forward;
+};
+
+struct Tensors {
+  Table embedding;
+  NgramWeights ngrams;
+  std::vector<LayerWeights> layers;
+  ReadWeights head_read;
+  ops::Matrix head;
+};
+
+class Weights {
+ public:
+  /// Checks every tensor's name and shape, and reads none. The file outlives this object.
+  Weights(const gguf::ModelFile& file, const Geometry& geometry);
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+
+  /// Hands the weights to `backend`, which outlives this object. `progress` gets the bytes done so far.
+  void load(ops::Backend& backend, FunctionRef<void(std::int64_t)> progress);
+
+  [[nodiscard]] const Tensors& tensors() const { return tensors_; }
+  [[nodiscard]] std::span<ops::Matrix* const> matrices() const { return binder_.bound_matrices(); }
+  /// What a device must hold, which is everything but the tables.
+  [[nodiscard]] std::int64_t bytes() const;
+
+ private:
+  [[nodiscard]] std::int64_t vector_values() const;
+  void load_vectors(ops::Backend& backend);
+
+  Tensors tensors_;
+  Binder binder_;
+  ops::Buffer matrix_memory_;
+  ops::Buffer vector_memory_;
+};
+
+}  // namespace varve::model
