@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "varve/model.h"
+#include "varve/request.h"
+
+namespace varve {
+
+struct Settings {
+  /// "auto" (the first card if there is one, else the CPU), "cpu", "cuda:N", or "reference": naive float32.
+  std::string device = "auto";
+  int threads = 0;  ///< 0 is one for each physical core.
+  int context = 0;  ///< Tokens in a prompt and its reply. 0 is the model's limit, or 32,768 if that is less.
+  int prefill = 0;  ///< Tokens of a prompt read at once. 0 is 4,096 on a card and 512 on the CPU.
+};
+
+/// Gets the logits after the token at `position`, which last only for the call. Returns false to stop.
+using LogitHandler = std::function<bool(int position, std::span<const float> logits)>;
+
+/// A model on a device. Any number of threads may call it; their requests take turns.
+class Engine {
+ public:
+  /// Checks the settings, and touches no device: `load` does, or else the first request.
+  explicit Engine(const Model& model, const Settings& settings = {});
+  ~Engine();
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+
+  [[nodiscard]] int context() const;
+
+  /// Opens the device, and names it for people: "cuda:0 (NVIDIA GeForce RTX 4070)".
+  [[nodiscard]] std::string device();
+
+  /// Throws what `generate` would throw for a bad request, at once and without loading the model.
+  void check(const Request& request) const;
+
+  /// Puts the weights on the device, unless they are there. Returns false if `on_event` cancelled that.
+  bool load(const EventHandler& on_event = {});
+
+  /// Continues a prompt. What it shares with the last request, as a chat's turns do, is mostly not read
+  /// again.
+  Reply generate(const Request& request, const EventHandler& on_event = {});
+
+  /// Reads a prompt from its start, and gives the logits at every position, in order.
+  void evaluate(const Prompt& prompt, const LogitHandler& on_logits);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace varve

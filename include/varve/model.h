@@ -1,0 +1,68 @@
+// A model's file, and its text: everything that needs no device.
+//
+// The structs of this API gain members over time, always at the end and with a default that changes nothing.
+// Its enums gain values, so a switch over one needs a default case.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "varve/error.h"
+
+namespace varve {
+
+using Token = std::int32_t;
+
+struct Message {
+  std::string role;  ///< "system", "user", "assistant" or "tool".
+  std::string content;
+  std::string reasoning;  ///< An assistant's, as Reply gave it.
+};
+
+/// How hard the model should think before it answers. kDefault leaves that to the model's chat template.
+enum class Thinking : std::uint8_t { kDefault, kOff, kLow, kMedium, kHigh };
+
+struct Chat {
+  std::vector<Message> messages;
+  Thinking thinking = Thinking::kDefault;
+};
+
+/// What a model continues.
+struct Prompt {
+  std::vector<Token> tokens;
+  bool in_reasoning = false;  ///< The tokens end inside a think block, so the reply begins with reasoning.
+};
+
+/// An opened and checked GGUF model. Copies share the file, and any number of threads may use one.
+class Model {
+ public:
+  /// `path` is a GGUF file, any of its shards, or a folder that holds one model. Reads no weights.
+  explicit Model(const std::filesystem::path& path);
+
+  /// The path of the file, or of its first shard.
+  [[nodiscard]] const std::string& name() const;
+  /// Token ids are below this, and a row of logits has this many.
+  [[nodiscard]] int vocabulary_size() const;
+  [[nodiscard]] int max_context() const;
+
+  /// Adds no token of its own, and takes the spelling of a control token, such as <|im_end|>, as that token.
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
+  /// The tokens' bytes. Tokens cut out of a longer text may begin or end inside a character.
+  [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
+
+  /// Renders the file's chat template, up to the start of the assistant's reply. A control token spelled
+  /// inside a message stays text.
+  [[nodiscard]] Prompt prompt(const Chat& chat) const;
+
+ private:
+  friend class Engine;
+  struct Impl;
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace varve

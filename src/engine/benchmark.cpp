@@ -1,0 +1,162 @@
+#include "engine/benchmark.h"
+
+#include <algorithm>
+#include <chrono>
+#include <format>
+#include <fstream>
+#include <limits>
+#include <random>
+
+#include "engine/runner.h"
+#include "model/cost.h"
+
+namespace varve::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Test = Measurement::Test;
+
+constexpr int kSequence = 0;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// The system keeps no peak of anonymous memory, so it is sampled. Some sandboxes do not report it at all.
+void sample_host_memory(std::optional<std::int64_t>& peak) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::int64_t kibibytes = 0; word == "RssAnon:" && status >> kibibytes) {
+      peak = std::max(peak.value_or(0), kibibytes << 10);
+    }
+  }
+}
+
+std::vector<Measurement> list_tests(const BenchmarkSettings& tests) {
+  std::vector<Measurement> list;
+  for (const int tokens : tests.prompts) list.push_back({.test = Test::kPrompt, .tokens = tokens});
+  for (const int tokens : tests.decodes) list.push_back({.test = Test::kDecode, .tokens = tokens});
+  std::erase_if(list, [](const Measurement& test) { return test.tokens == 0; });
+  if (list.empty() || tests.repeat == 0) {
+    throw Error("there is nothing to measure", "give --repeat, and --prompt or --decode, a number above 0");
+  }
+  return list;
+}
+
+Settings with_room_for(Settings settings, const std::vector<Measurement>& tests, int depth) {
+  const int longest = std::ranges::max(tests, {}, &Measurement::tokens).tokens;
+  const auto needed = static_cast<int>(
+      std::min<std::int64_t>(std::int64_t{depth} + longest, std::numeric_limits<int>::max()));
+  if (settings.context == 0) settings.context = needed;
+  if (settings.context < needed) {
+    throw Error(std::format("the tests need {} tokens, but the context is {}", needed, settings.context),
+                "leave --context out, or shorten the tests", Error::Kind::kContextFull);
+  }
+  return settings;
+}
+
+/// Runs tests from one starting point. Every run has fresh tokens, so that none finds its experts in a cache.
+class Stopwatch {
+ public:
+  Stopwatch(Runner& runner, int vocabulary, int depth) : runner_(&runner), random_token_(0, vocabulary - 1) {
+    if (depth == 0) return;
+    read(draw(depth));
+    runner.save(kSequence, start_);
+  }
+
+  double tokens_per_second(Test test, int count) {
+    runner_->restore(kSequence, start_);
+    const std::vector<Token> tokens = draw(count);
+    const Clock::time_point start = Clock::now();
+    if (test == Test::kPrompt) {
+      read(tokens);
+    } else {
+      for (const Token token : std::span(tokens).last(count)) runner_->step(kSequence, token);
+    }
+    return count / seconds_since(start);
+  }
+
+ private:
+  /// The sequence's tokens, and `count` more.
+  std::vector<Token> draw(int count) {
+    std::vector<Token> tokens(runner_->tokens(kSequence).begin(), runner_->tokens(kSequence).end());
+    std::generate_n(std::back_inserter(tokens), count, [&] { return random_token_(generator_); });
+    return tokens;
+  }
+
+  void read(std::span<const Token> tokens) {
+    const int size = static_cast<int>(tokens.size());
+    while (runner_->length(kSequence) < size) {
+      runner_->read_chunk(kSequence, tokens, size - 1, [](int /*position*/, std::span<float> /*logits*/) {});
+    }
+  }
+
+  Runner* runner_;
+  Checkpoint start_;
+  std::mt19937 generator_{1};
+  std::uniform_int_distribution<Token> random_token_;
+};
+
+}  // namespace
+
+BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settings,
+                              const BenchmarkSettings& tests, FunctionRef<void(const Event&)> on_event) {
+  const Clock::time_point start = Clock::now();
+  const gguf::ModelFile file = gguf::ModelFile::open(path);
+  const model::Geometry geometry = model::read_geometry(file);
+  const model::Weights weights(file, geometry);
+  BenchmarkReport report{
+      .model = file.name(), .weight_bytes = weights.bytes(), .measurements = list_tests(tests)};
+  settings =
+      checked_settings(with_room_for(settings, report.measurements, tests.depth), geometry, file.name());
+
+  Device device = open_device(DeviceChoice::parse(settings.device), settings.threads);
+  ops::Backend& backend = *device.backend;
+  const Plan plan = plan_for(device, geometry, weights, settings);
+  report.device = device.description();
+  report.threads = device.threads->threads();
+  report.context = plan.capacity.context;
+  report.prefill = plan.capacity.chunk;
+  report.kv_bytes = plan.footprint.pages;
+
+  // The limits come first, while there is memory to measure them in.
+  const double opening_seconds = seconds_since(start);
+  report.limits = backend.measure_limits();
+  const Clock::time_point load_start = Clock::now();
+  Runner runner(file, geometry, plan.capacity, device, [&](std::int64_t done) {
+    sample_host_memory(report.peak_host_bytes);
+    on_event({.kind = Event::Kind::kLoading, .done = done, .total = report.weight_bytes});
+  });
+  report.load_seconds = opening_seconds + seconds_since(load_start);
+
+  Stopwatch stopwatch(runner, geometry.vocabulary, tests.depth);
+  Event progress{.kind = Event::Kind::kReading,
+                 .total = std::ssize(report.measurements) * (tests.repeat + 1LL)};
+  for (Measurement& test : report.measurements) {
+    for (int run = 0; run <= tests.repeat; ++run, ++progress.done) {
+      on_event(progress);
+      const double rate = stopwatch.tokens_per_second(test.test, test.tokens);
+      if (run > 0) test.rates.push_back(rate);  // The first run warms up.
+      sample_host_memory(report.peak_host_bytes);
+    }
+    std::ranges::sort(test.rates);
+
+    const int middle = tests.depth + test.tokens / 2;
+    if (test.test == Test::kPrompt) {
+      test.work_per_token = model::flops_per_prompt_token(geometry, weights, middle);
+      test.limit = report.limits.flops;
+    } else {
+      test.work_per_token = model::bytes_per_generated_token(geometry, weights, backend.kv_format(), middle);
+      test.limit = report.limits.read_bytes_per_second;
+    }
+  }
+
+  if (!backend.is_host()) {
+    const ops::DeviceMemory memory = backend.memory();
+    report.other_device_bytes =
+        memory.total_bytes - memory.free_bytes - report.weight_bytes - report.kv_bytes;
+  }
+  return report;
+}
+
+}  // namespace varve::engine

@@ -1,0 +1,59 @@
+// Times prompts and generation on random tokens, and holds each rate against the device's own limit.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/backend.h"
+#include "varve/engine.h"
+
+namespace varve::engine {
+
+struct BenchmarkSettings {
+  std::vector<int> prompts{128, 4096};  ///< Tokens in each test; 0 leaves a test out.
+  std::vector<int> decodes{128};
+  int depth = 0;  ///< Tokens that the sequence holds before each test.
+  int repeat = 3;
+};
+
+struct Measurement {
+  enum class Test : std::uint8_t { kPrompt, kDecode };
+
+  Test test = Test::kPrompt;
+  int tokens = 0;
+  std::vector<double> rates;  ///< Tokens a second in each run, ascending.
+  double work_per_token = 0;  ///< FLOPs for a prompt, bytes for decoding.
+  double limit = 0;  ///< The most of that work the device does in a second; 0 if it has no such figure.
+
+  [[nodiscard]] double median() const {
+    return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
+  }
+  [[nodiscard]] std::optional<double> share_of_limit() const {
+    return limit > 0 ? std::optional(median() * work_per_token / limit) : std::nullopt;
+  }
+};
+
+struct BenchmarkReport {
+  std::string model;
+  std::string device;
+  int threads = 0;
+  int context = 0;
+  int prefill = 0;
+  double load_seconds = 0;
+  ops::DeviceLimits limits;
+  std::int64_t weight_bytes = 0;
+  std::int64_t kv_bytes = 0;
+  std::optional<std::int64_t> other_device_bytes;  ///< All else in use on a card, by any process.
+  std::optional<std::int64_t> peak_host_bytes;     ///< Anonymous memory, so without the mapped file.
+  std::vector<Measurement> measurements;
+};
+
+/// Without a context in `settings`, takes the least that the tests need. `on_event` gets kLoading, and then
+/// kReading with the runs done; it cannot cancel.
+BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settings,
+                              const BenchmarkSettings& tests, FunctionRef<void(const Event&)> on_event);
+
+}  // namespace varve::engine

@@ -1,0 +1,140 @@
+#include "varve/engine.h"
+
+#include <format>
+#include <mutex>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "engine/generation.h"
+#include "engine/model_impl.h"
+
+namespace varve {
+
+struct Engine::Impl {
+  Impl(std::shared_ptr<const Model::Impl> opened, const Settings& given)
+      : model(std::move(opened)),
+        settings(engine::checked_settings(given, model->geometry, model->file.name())),
+        choice(engine::DeviceChoice::parse(settings.device)) {}
+
+  void check(const Prompt& prompt) const;
+  [[nodiscard]] engine::SamplingRules checked_rules(const Request& request) const;
+  engine::Device& opened_device();
+  bool load(const EventHandler& on_event);
+
+  std::shared_ptr<const Model::Impl> model;
+  Settings settings;
+  engine::DeviceChoice choice;
+
+  std::mutex turn;  ///< Guards the rest.
+  std::optional<engine::Device> device;
+  std::unique_ptr<engine::Runner> runner;
+  engine::Conversation conversation;
+};
+
+namespace {
+
+const EventHandler& or_ignore(const EventHandler& on_event) {
+  static const EventHandler ignore = [](const Event& /*event*/) { return true; };
+  return on_event ? on_event : ignore;
+}
+
+}  // namespace
+
+void Engine::Impl::check(const Prompt& prompt) const {
+  const std::size_t size = prompt.tokens.size();
+  if (size == 0) throw Error("the prompt has no tokens", "give at least one");
+  model->check(prompt.tokens);
+  if (std::cmp_less_equal(size, settings.context)) return;
+  const int limit = model->geometry.max_context;
+  throw Error(std::format("the prompt has {} tokens, but the context of {} is {}", size, model->file.name(),
+                          settings.context),
+              std::cmp_less_equal(size, limit)
+                  ? std::format("shorten the prompt, or raise --context (up to {})", limit)
+                  : std::format("shorten the prompt: no --context above {} suits this model", limit),
+              Error::Kind::kContextFull);
+}
+
+engine::SamplingRules Engine::Impl::checked_rules(const Request& request) const {
+  check(request.prompt);
+  if (request.max_tokens && *request.max_tokens < 1) {
+    throw Error(std::format("a reply cannot be limited to {} tokens", *request.max_tokens),
+                "allow at least one, or set no limit");
+  }
+  return engine::sampling_rules(request.sampling, model->geometry.architecture, request.prompt.in_reasoning);
+}
+
+engine::Device& Engine::Impl::opened_device() {
+  if (!device) device = engine::open_device(choice, settings.threads);
+  return *device;
+}
+
+bool Engine::Impl::load(const EventHandler& on_event) {
+  if (runner) return true;
+  engine::Device& target = opened_device();
+  const engine::Plan plan = engine::plan_for(target, model->geometry, model->weights, settings);
+  const std::int64_t total = model->weights.bytes();
+  const auto report = [&](std::int64_t done) {
+    return on_event({.kind = Event::Kind::kLoading, .done = done, .total = total});
+  };
+  try {
+    runner = std::make_unique<engine::Runner>(
+        model->file, model->geometry, plan.capacity, target, [&](std::int64_t done) {
+          if (!report(done)) throw Error("loading was cancelled", "load again", Error::Kind::kCancelled);
+        });
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kCancelled) throw;
+    return false;
+  }
+  return report(total);
+}
+
+Engine::Engine(const Model& model, const Settings& settings)
+    : impl_(std::make_unique<Impl>(model.impl_, settings)) {}
+
+Engine::~Engine() = default;
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+
+int Engine::context() const { return impl_->settings.context; }
+
+std::string Engine::device() {
+  const std::scoped_lock lock(impl_->turn);
+  return impl_->opened_device().description();
+}
+
+void Engine::check(const Request& request) const { std::ignore = impl_->checked_rules(request); }
+
+bool Engine::load(const EventHandler& on_event) {
+  const std::scoped_lock lock(impl_->turn);
+  return impl_->load(or_ignore(on_event));
+}
+
+Reply Engine::generate(const Request& request, const EventHandler& on_event) {
+  const Model::Impl& model = *impl_->model;
+  engine::Sampler sampler(impl_->checked_rules(request), model.geometry.vocabulary, model.padding,
+                          request.prompt.tokens);
+  const std::scoped_lock lock(impl_->turn);
+  if (!impl_->load(or_ignore(on_event))) return {.finish = Reply::Finish::kCancelled};
+  return engine::generate(*impl_->runner, impl_->conversation, model.tokenizer, request, sampler,
+                          or_ignore(on_event));
+}
+
+void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
+  impl_->check(prompt);
+  const std::scoped_lock lock(impl_->turn);
+  impl_->load(or_ignore({}));
+  engine::Runner& runner = *impl_->runner;
+  auto& [sequence, checkpoint] = impl_->conversation;
+  checkpoint.tokens = 0;
+  runner.restore(sequence, checkpoint);
+
+  bool wanted = true;
+  while (wanted && runner.length(sequence) < std::ssize(prompt.tokens)) {
+    runner.read_chunk(sequence, prompt.tokens, 0, [&](int position, std::span<float> logits) {
+      wanted = wanted && on_logits(position, logits);
+    });
+  }
+}
+
+}  // namespace varve

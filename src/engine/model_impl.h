@@ -1,0 +1,34 @@
+#pragma once
+
+#include <exception>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "gguf/model_file.h"
+#include "model/weights.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+#include "varve/model.h"
+
+namespace varve {
+
+struct Model::Impl {
+  explicit Impl(const std::filesystem::path& path);
+
+  /// Throws for an id that the model has no row for.
+  void check(std::span<const Token> tokens) const;
+
+  gguf::ModelFile file;
+  model::Geometry geometry;
+  model::Weights weights;  ///< Checked and measured, never loaded: each engine binds its own.
+  text::Tokenizer tokenizer;
+  std::vector<Token> padding;  ///< Rows of the head that are no token.
+
+  // Only a chat needs the template, so only a chat fails for a bad one.
+  std::optional<text::ChatTemplate> chat_template;
+  std::exception_ptr chat_template_error;
+};
+
+}  // namespace varve
