@@ -1,0 +1,171 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdint>
+#include <iostream>
+#include <limits>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "cli/commands.h"
+#include "cli/demo_model.h"
+#include "cli/terminal.h"
+
+namespace varve::cli {
+namespace {
+
+/// A decimal number from `lowest` up, where `32k` is 32,768 and `1M` is 1,048,576.
+CLI::Validator count(int lowest) {
+  const auto expand = [lowest](std::string& text) -> std::string {
+    const std::string typed = CLI::detail::to_lower(CLI::detail::trim_copy(text));
+    int number = 0;
+    const auto [stop, error] = std::from_chars(typed.data(), typed.data() + typed.size(), number);
+    const std::map<std::string, std::int64_t> units{{"", 1}, {"k", 1 << 10}, {"m", 1 << 20}};
+    const auto unit = units.find(stop);
+    if (error != std::errc() || unit == units.end() || number < lowest ||
+        number * unit->second > std::numeric_limits<int>::max()) {
+      return "wanted a whole number from " + std::to_string(lowest) + " up, such as 8 or 32k, but got " +
+             text;
+    }
+    text = std::to_string(number * unit->second);
+    return {};
+  };
+  return {expand, ""};
+}
+
+template <class T>
+CLI::Option* add_count(CLI::App& command, const std::string& name, T& value, int lowest,
+                       const std::string& help) {
+  return command.add_option(name, value, help)->transform(count(lowest))->type_name("N");
+}
+
+void add_engine_flags(CLI::App& command, Settings& settings) {
+  const std::string group = "Engine";
+  command.add_option("--device", settings.device, "auto, cpu, cuda:N, or reference for naive float32 [auto]")
+      ->group(group);
+  add_count(command, "--threads", settings.threads, 1, "CPU threads [one for each physical core]")
+      ->group(group);
+  add_count(command, "--context", settings.context, 1,
+            "Tokens in a sequence [the model's limit, at most 32k]")
+      ->group(group);
+  add_count(command, "--prefill", settings.prefill, 1,
+            "Tokens of a prompt read at once; 1 takes the decode path [4k on a card, 512 on the CPU]")
+      ->group(group);
+}
+
+void add_sampling_flags(CLI::App& command, Sampling& sampling) {
+  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
+    command.add_option(name, value, help)->group("Sampling (the defaults are those of the model's card)");
+  };
+  add("--temp,--temperature", sampling.temperature, "0 always takes the likeliest token");
+  add("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all");
+  add("--top-p", sampling.top_p, "Keep the likeliest tokens, up to this much probability");
+  add("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
+  add("--presence-penalty", sampling.presence_penalty, "Lower the logit of each token already in the reply");
+  add("--frequency-penalty", sampling.frequency_penalty, "The same, for each time that it occurs");
+  add("--repetition-penalty", sampling.repetition_penalty, "Scale down tokens of the prompt and the reply");
+  add("--seed", sampling.seed, "The same seed gives the same reply [random]");
+}
+
+void add_chat_flags(CLI::App& command, Arguments& arguments) {
+  static const std::map<std::string, Thinking> levels{{"off", Thinking::kOff},
+                                                      {"low", Thinking::kLow},
+                                                      {"medium", Thinking::kMedium},
+                                                      {"high", Thinking::kHigh}};
+  auto& chat = arguments.chat;
+  command.add_option("-p,--prompt", chat.prompt, "Answer this and exit; - reads it from standard input");
+  command.add_option("--system", chat.system, "The system prompt");
+  command
+      .add_option_function<std::string>(
+          "--think", [&chat](const std::string& level) { chat.thinking = levels.at(level); },
+          "How hard the model thinks [as its template has it]")
+      ->transform(CLI::IsMember({"off", "low", "medium", "high"}, CLI::ignore_case));
+  add_count(command, "-n,--max-tokens", chat.max_tokens, 1, "The most tokens in a reply, with its reasoning");
+  add_sampling_flags(command, chat.sampling);
+}
+
+void add_bench_flags(CLI::App& command, Arguments& arguments) {
+  engine::BenchmarkSettings& tests = arguments.bench.tests;
+  add_count(command, "--prompt", tests.prompts, 0, "Prompt lengths, or 0 for none [128,4096]")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  add_count(command, "--decode", tests.decodes, 0, "Numbers of tokens to decode, or 0 for none [128]")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  add_count(command, "--depth", tests.depth, 0, "Tokens in the context before each test [0]");
+  add_count(command, "--repeat", tests.repeat, 1, "Timed runs of each test, after one to warm up [3]");
+  command.add_flag("--json", arguments.bench.json, "Print JSON");
+}
+
+using Command = int (*)(const Arguments&);
+
+std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments& arguments) {
+  std::vector<std::pair<CLI::App*, Command>> commands;
+  const auto add = [&](const std::string& name, Command run, const std::string& help) -> CLI::App& {
+    CLI::App* command = commands.emplace_back(app.add_subcommand(name, help), run).first;
+    command->add_option_function<std::string>(
+        "MODEL", [&arguments](const std::string& path) { arguments.model = path; },
+        "A GGUF file, any of its shards, or their folder [the demo model]");
+    return *command;
+  };
+  const auto add_with_engine = [&](const std::string& name, Command run,
+                                   const std::string& help) -> CLI::App& {
+    CLI::App& command = add(name, run, help);
+    add_engine_flags(command, arguments.settings);
+    return command;
+  };
+
+  add_chat_flags(add_with_engine("chat", chat, "Chat in the terminal"), arguments);
+  add_bench_flags(add_with_engine("bench", bench, "Measure speed against the hardware's limits"), arguments);
+
+  CLI::App& dump = add_with_engine("logits", logits, "Write the logits at every position of some tokens");
+  dump.add_option("--tokens", arguments.logits.tokens, "A JSON array of token ids; - is standard input")
+      ->required()
+      ->type_name("IDS.json");
+  dump.add_option("--out", arguments.logits.out, "Gets float32 [tokens, vocabulary]")
+      ->required()
+      ->type_name("FILE.npy");
+
+  CLI::App& score = add_with_engine("perplexity", perplexity, "Measure how well the model predicts a text");
+  score.add_option("TEXT", arguments.perplexity.text, "A UTF-8 file; - is standard input");
+  score.callback([&arguments, &score] {
+    if (score.count("MODEL") == 0) throw CLI::RequiredError("TEXT");
+    if (score.count("TEXT") > 0) return;
+    arguments.perplexity.text = std::exchange(arguments.model, demo_model());
+  });
+
+  add("tokenize", tokenize, "Turn standard input into a JSON array of token ids");
+  add("inspect", inspect, "Show what a model's file holds")
+      .add_flag("--tensors", arguments.inspect.tensors, "List every tensor");
+  return commands;
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv) {
+  Arguments arguments;
+  CLI::App app("Varve runs Qwen3.8-Flash-Next and its siblings from their GGUF files.", "varve");
+  app.set_version_flag("--version", "varve " VARVE_VERSION);
+  app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return "error: " + without_escapes(error.what()) + "\n  see varve --help, or varve COMMAND --help\n";
+  });
+  const auto commands = add_commands(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+
+  for (const auto& [command, run] : commands) {
+    if (!command->parsed()) continue;
+    if (command->count("MODEL") == 0) arguments.model = demo_model();
+    return run(arguments);
+  }
+  std::cerr << app.help();
+  return kExitUsage;
+}
+
+}  // namespace varve::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "engine/benchmark.h"
+#include "varve/engine.h"
+
+namespace varve::cli {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+constexpr int kExitInterrupted = 130;
+
+/// Everything that the command line said.
+struct Arguments {
+  std::filesystem::path model;
+  Settings settings;
+
+  struct {
+    std::optional<std::string> prompt;
+    std::optional<std::string> system;
+    Thinking thinking = Thinking::kDefault;
+    Sampling sampling;
+    std::optional<int> max_tokens;
+  } chat;
+
+  struct {
+    std::filesystem::path tokens;
+    std::filesystem::path out;
+  } logits;
+
+  struct {
+    std::filesystem::path text;
+  } perplexity;
+
+  struct {
+    bool tensors = false;
+  } inspect;
+
+  struct {
+    engine::BenchmarkSettings tests;
+    bool json = false;
+  } bench;
+};
+
+/// Parses the command line, runs the command that it names, and returns the exit status.
+int run_command_line(int argc, const char* const* argv);
+
+}  // namespace varve::cli

@@ -1,0 +1,100 @@
+#include <format>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace varve::cli {
+namespace {
+
+using engine::BenchmarkReport;
+using engine::Measurement;
+using Json = nlohmann::ordered_json;
+
+bool is_prompt(const Measurement& measurement) { return measurement.test == Measurement::Test::kPrompt; }
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+void print_json(const BenchmarkReport& report, int depth) {
+  Json results = Json::array();
+  for (const Measurement& m : report.measurements) {
+    results.push_back({{"test", is_prompt(m) ? "prompt" : "decode"},
+                       {"tokens", m.tokens},
+                       {"depth", depth},
+                       {"tokens_per_second", m.median()},
+                       {"min_tokens_per_second", m.rates.front()},
+                       {"max_tokens_per_second", m.rates.back()},
+                       {"runs", m.rates.size()},
+                       {is_prompt(m) ? "flops_per_token" : "bytes_per_token", m.work_per_token},
+                       {"share_of_limit", or_null(m.share_of_limit())}});
+  }
+  const Json all{{"model", report.model},
+                 {"device", report.device},
+                 {"threads", report.threads},
+                 {"context", report.context},
+                 {"prefill", report.prefill},
+                 {"load_seconds", report.load_seconds},
+                 {"limit_bytes_per_second", report.limits.read_bytes_per_second},
+                 {"limit_flops", report.limits.flops},
+                 {"weight_bytes", report.weight_bytes},
+                 {"kv_bytes", report.kv_bytes},
+                 {"other_device_bytes", or_null(report.other_device_bytes)},
+                 {"peak_host_bytes", or_null(report.peak_host_bytes)},
+                 {"results", results}};
+  std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+std::string gigabytes(std::int64_t bytes) {
+  return std::format("{:.2f} GB", static_cast<double>(bytes) / 1e9);
+}
+
+std::string work_done(const Measurement& m) {
+  const double unit = is_prompt(m) ? 1e12 : 1e9;
+  const std::string_view name = is_prompt(m) ? "TFLOP/s" : "GB/s";
+  std::string text = std::format("{:.4g} {}", m.median() * m.work_per_token / unit, name);
+  if (const auto share = m.share_of_limit()) {
+    text += std::format(", {:.1f}% of {:.4g}", 100 * *share, m.limit / unit);
+  }
+  return text;
+}
+
+void print_table(const BenchmarkReport& report, int depth) {
+  std::cout << std::format("{} on {}\n", report.model, report.device);
+  std::cout << std::format("context {}, prefill {}, depth {}; loaded in {:.2f} s\n", report.context,
+                           report.prefill, depth, report.load_seconds);
+  std::cout << "weights " << gigabytes(report.weight_bytes) << ", KV cache " << gigabytes(report.kv_bytes);
+  if (report.other_device_bytes)
+    std::cout << ", other device memory " << gigabytes(*report.other_device_bytes);
+  if (report.peak_host_bytes)
+    std::cout << ", peak anonymous host memory " << gigabytes(*report.peak_host_bytes);
+
+  std::cout
+      << "\n\ntest     tokens   tokens/s                 range   work, and share of the measured limit\n";
+  for (const Measurement& m : report.measurements) {
+    std::cout << std::format("{} {:>8} {:>10.1f} {:>21}   {}\n", is_prompt(m) ? "prompt" : "decode", m.tokens,
+                             m.median(), std::format("{:.1f} to {:.1f}", m.rates.front(), m.rates.back()),
+                             work_done(m));
+  }
+}
+
+BenchmarkReport measure(const Arguments& arguments) {
+  ProgressBar loading("loading");
+  ProgressBar measuring("measuring");
+  return engine::run_benchmark(
+      arguments.model, arguments.settings, arguments.bench.tests, [&](const Event& event) {
+        (event.kind == Event::Kind::kLoading ? loading : measuring).show(event.done, event.total);
+      });
+}
+
+}  // namespace
+
+int bench(const Arguments& arguments) {
+  (arguments.bench.json ? print_json : print_table)(measure(arguments), arguments.bench.tests.depth);
+  return 0;
+}
+
+}  // namespace varve::cli

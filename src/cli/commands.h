@@ -1,0 +1,15 @@
+// Each command is in the file of its name. It returns the exit status, or throws.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace varve::cli {
+
+int bench(const Arguments& arguments);
+int chat(const Arguments& arguments);
+int inspect(const Arguments& arguments);
+int logits(const Arguments& arguments);
+int perplexity(const Arguments& arguments);
+int tokenize(const Arguments& arguments);
+
+}  // namespace varve::cli

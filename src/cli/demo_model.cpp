@@ -1,0 +1,21 @@
+#include "cli/demo_model.h"
+
+#include <system_error>
+
+#include "varve/error.h"
+
+namespace varve::cli {
+
+std::filesystem::path demo_model() {
+  namespace fs = std::filesystem;
+  const fs::path demo = "demo/tiny-flash-Q4.gguf";
+  std::error_code ignored;
+  const fs::path above_bin = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  for (const fs::path& root : {above_bin, above_bin.parent_path(), fs::path(VARVE_SOURCE_DIR)}) {
+    if (fs::exists(root / demo, ignored)) return root / demo;
+  }
+  throw Error("no model was named, and the demo model is not at " + (above_bin / demo).string(),
+              "name a GGUF file after the command");
+}
+
+}  // namespace varve::cli

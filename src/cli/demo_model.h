@@ -1,0 +1,10 @@
+#pragma once
+
+#include <filesystem>
+
+namespace varve::cli {
+
+/// The bundled toy model: in a `demo` folder above the executable, or else in the checkout that built it.
+std::filesystem::path demo_model();
+
+}  // namespace varve::cli
