@@ -3,10 +3,13 @@
 
 #if defined(__CUDACC__) || defined(__HIP__)
 #define VARVE_PORTABLE __host__ __device__ inline __attribute__((always_inline))
-#define VARVE_UNROLL _Pragma("unroll")
+#define VARVE_PRAGMA(text) _Pragma(#text)
+#define VARVE_UNROLL VARVE_PRAGMA(unroll)
+#define VARVE_UNROLL_BY(count) VARVE_PRAGMA(unroll count)
 #else
 #define VARVE_PORTABLE inline
 #define VARVE_UNROLL
+#define VARVE_UNROLL_BY(count)
 #endif
 
 namespace varve {

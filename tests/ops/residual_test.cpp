@@ -78,8 +78,8 @@ struct Mixer {
     const double tolerance = quant::is_float(down.view().type) ? kF16Error : kInt8Error;
     EXPECT_TRUE(is_close(actual.residual, expected.residual, width, kFloatError));
     EXPECT_TRUE(is_close(actual.mixed, expected.mixed, width, tolerance));
-    if (between_blocks)
-      EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams, tolerance));
+    if (!between_blocks) return;
+    EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams, tolerance));
   }
 
   int streams;

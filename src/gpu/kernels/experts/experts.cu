@@ -1,0 +1,129 @@
+// The feed-forward block: gate and up, then down, each pick writing its own output; then their weighted sum.
+#include <algorithm>
+
+#include "gpu/kernels/experts/grouping.h"
+#include "gpu/kernels/ops.h"
+#include "gpu/kernels/products/matvec.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+constexpr int kThreads = 128;
+
+/// A network's three products, and their outputs for `count` rows or picks.
+struct Stages {
+  Stages(Context& context, const ops::FeedForward& network, std::int64_t count)
+      : down{{network.down, context.scratch<float>(count * network.down.rows)}},
+        gate_up{{network.gate, context.scratch<float>(count * network.gate.rows)},
+                {network.up, context.scratch<float>(count * network.up.rows)}},
+        hidden{.values = gate_up[0].output, .kind = Input::Kind::kSwiglu, .up = gate_up[1].output},
+        hidden_values(count * network.gate.rows) {}
+
+  ops::Projection down[1];
+  ops::Projection gate_up[2];
+  Input hidden;
+  std::int64_t hidden_values;
+};
+
+struct Sum {
+  int width;
+  ops::Routing routing;
+  const std::int32_t* places;  ///< Of each pick in `routed`; null if they are in order.
+  const float* routed;
+  const float* shared;
+  const float* shared_logit;
+  float* output;
+};
+
+VARVE_KERNEL(kThreads, 1) void sum_outputs(Sum sum) {
+  wave::await_inputs();
+  const std::int64_t row = wave::block_x();
+  const int column = 4 * (wave::block_y() * kThreads + wave::thread());
+  if (column >= sum.width) return;
+
+  // All loads come first, so that they are in flight together.
+  Quad outputs[ops::Routing::kMaxUsed];
+  float weights[ops::Routing::kMaxUsed];
+  VARVE_UNROLL
+  for (int slot = 0; slot < ops::Routing::kMaxUsed; ++slot) {
+    if (slot >= sum.routing.used) continue;
+    const std::int64_t pick = row * sum.routing.used + slot;
+    weights[slot] = sum.routing.weights[pick];
+    outputs[slot] =
+        load_pack<4>(sum.routed + (sum.places != nullptr ? sum.places[pick] : pick) * sum.width + column);
+  }
+  const Quad shared = sum.shared != nullptr ? load_pack<4>(sum.shared + row * sum.width + column) : Quad{};
+  const float shared_weight = sum.shared_logit != nullptr ? wave::sigmoid(sum.shared_logit[row]) : 1;
+
+  Quad total = {};
+  VARVE_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    VARVE_UNROLL
+    for (int slot = 0; slot < ops::Routing::kMaxUsed; ++slot) {
+      if (slot < sum.routing.used) total[i] += weights[slot] * outputs[slot][i];
+    }
+    total[i] += shared_weight * shared[i];
+  }
+  store_pack(sum.output + row * sum.width + column, total);
+}
+
+void multiply_generated(Context& context, int rows, const ops::Experts& op, const Stages& routed,
+                        const Stages& shared) {
+  const auto product = [&](const ops::Projection& projection, const Input& input) {
+    return Matvec{projection.weights, input, projection.output};
+  };
+  const auto routed_product = [&](const ops::Projection& projection, const Input& input,
+                                  bool follows_experts) {
+    return Matvec{projection.weights, input,           projection.output,
+                  op.routing.ids,     op.routing.used, follows_experts};
+  };
+  const Input input{op.input};
+  const Matvec gate_up[] = {routed_product(routed.gate_up[0], input, false),
+                            routed_product(routed.gate_up[1], input, false),
+                            product(shared.gate_up[0], input), product(shared.gate_up[1], input)};
+  launch_matvecs(context, rows, gate_up);
+  const Matvec down[] = {routed_product(routed.down[0], routed.hidden, true),
+                         product(shared.down[0], shared.hidden)};
+  launch_matvecs(context, rows, down);
+}
+
+/// Returns the place of each pick in the routed outputs.
+const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Experts& op, const Stages& routed,
+                                    const Stages& shared) {
+  const int width = (op.shared.present() ? op.shared : op.routed).gate.columns;
+  const Half* input = round_input(context, {op.input}, std::int64_t{rows} * width);
+  const auto run = [&](const Stages& stages, int count, const Grouping& groups) {
+    launch_matmul(context,
+                  {input, count, stages.gate_up, groups.tiles, groups.tile_count, groups.input_rows});
+    const Half* hidden = round_input(context, stages.hidden, stages.hidden_values);
+    launch_matmul(context, {hidden, count, stages.down, groups.tiles, groups.tile_count});
+  };
+  if (op.shared.present()) run(shared, rows, {});
+  if (!op.routed.present()) return nullptr;
+  const int tile_rows =
+      std::min(matmul_tile_rows(context, routed.gate_up), matmul_tile_rows(context, routed.down));
+  const Grouping groups = group_by_expert(context, op.routing, rows, op.routed.gate.count, tile_rows);
+  run(routed, rows * op.routing.used, groups);
+  return groups.places;
+}
+
+}  // namespace
+
+void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
+  const Stages routed(context, op.routed, std::int64_t{step.size} * op.routing.used);
+  const Stages shared(context, op.shared, step.size);
+  Sum sum{.width = std::max(op.routed.down.rows, op.shared.down.rows),
+          .routing = op.routed.present() ? op.routing : ops::Routing{},
+          .routed = routed.down[0].output,
+          .shared = op.shared.present() ? shared.down[0].output : nullptr,
+          .shared_logit = op.shared_logit,
+          .output = op.output};
+  if (step.kind == ops::RowKind::kPrompt) {
+    sum.places = multiply_prompt(context, step.size, op, routed, shared);
+  } else {
+    multiply_generated(context, step.size, op, routed, shared);
+  }
+  context.stream.launch(sum_outputs, {{step.size, ceil_div(sum.width, 4 * kThreads)}, kThreads}, sum);
+}
+
+}  // namespace varve::gpu::VARVE_TARGET

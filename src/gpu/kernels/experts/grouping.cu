@@ -1,0 +1,77 @@
+// A counting sort in one block, a thread for each expert. The order within an expert's group varies from run
+// to run, which changes no result: a row's products do not depend on its neighbours.
+#include "gpu/kernels/experts/grouping.h"
+
+#include <algorithm>
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+constexpr int kThreads = ops::Routing::kMaxExperts;
+constexpr int kWaves = kThreads / wave::kLanes;
+
+struct Arguments {
+  ops::Routing routing;
+  int picks;
+  int tile_rows;
+  Grouping grouping;
+};
+
+struct Shared {
+  int cursors[kThreads];
+  int wave_totals[2][kWaves];
+};
+
+/// The sum of `value` over the threads before this one.
+VARVE_DEVICE int sum_before(int value, int* wave_totals) {
+  int through = value;
+  for (int distance = 1; distance < wave::kLanes; distance *= 2) {
+    const int earlier = wave::shuffle(through, (wave::lane() - distance) & (wave::kLanes - 1));
+    if (wave::lane() >= distance) through += earlier;
+  }
+  if (wave::lane() == wave::kLanes - 1) wave_totals[wave::index()] = through;
+  wave::sync_block();
+  return through - value + wave::sum(wave::lane() < wave::index() ? wave_totals[wave::lane()] : 0);
+}
+
+VARVE_KERNEL(kThreads, 1) void sort_picks(Arguments arguments) {
+  const auto& [routing, picks, tile_rows, grouping] = arguments;
+  Shared& shared = *wave::shared<Shared>();
+  const int expert = wave::thread();
+  shared.cursors[expert] = 0;
+  wave::await_inputs();
+  for (int tile = wave::thread(); tile < grouping.tile_count; tile += kThreads) grouping.tiles[tile] = {};
+  wave::sync_block();
+  VARVE_UNROLL_BY(8)
+  for (int pick = wave::thread(); pick < picks; pick += kThreads)
+    wave::atomic_add(&shared.cursors[routing.ids[pick]], 1);
+  wave::sync_block();
+
+  const int size = shared.cursors[expert];
+  const int first = sum_before(size, shared.wave_totals[0]);
+  RowTile* tile = grouping.tiles + sum_before(ceil_div(size, tile_rows), shared.wave_totals[1]);
+  for (int done = 0; done < size; done += tile_rows)
+    *tile++ = {expert, first + done, std::min(tile_rows, size - done)};
+  shared.cursors[expert] = first;
+  wave::sync_block();
+
+  for (int pick = wave::thread(); pick < picks; pick += kThreads) {
+    const int place = wave::atomic_add(&shared.cursors[routing.ids[pick]], 1);
+    grouping.places[pick] = place;
+    grouping.input_rows[place] = pick / routing.used;
+  }
+}
+
+}  // namespace
+
+Grouping group_by_expert(Context& context, const ops::Routing& routing, int rows, int experts,
+                         int tile_rows) {
+  const int picks = rows * routing.used;
+  const int tile_count = picks / tile_rows + std::min(experts, picks);
+  const Grouping grouping{context.scratch<std::int32_t>(picks), context.scratch<std::int32_t>(picks),
+                          context.scratch<RowTile>(tile_count), tile_count};
+  context.stream.launch(sort_picks, {{1}, kThreads, sizeof(Shared)}, {routing, picks, tile_rows, grouping});
+  return grouping;
+}
+
+}  // namespace varve::gpu::VARVE_TARGET

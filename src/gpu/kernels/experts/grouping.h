@@ -1,0 +1,18 @@
+#pragma once
+
+#include "gpu/kernels/products/matmul.h"
+#include "ops/experts.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+/// A prompt's picks (a row and one of its experts), sorted by expert. It lives in scratch memory.
+struct Grouping {
+  std::int32_t* input_rows = nullptr;  ///< [picks]: the row of each sorted pick
+  std::int32_t* places = nullptr;      ///< [picks]: where each pick went
+  RowTile* tiles = nullptr;
+  int tile_count = 0;  ///< Enough for any routing; the rest are empty.
+};
+
+Grouping group_by_expert(Context& context, const ops::Routing& routing, int rows, int experts, int tile_rows);
+
+}  // namespace varve::gpu::VARVE_TARGET

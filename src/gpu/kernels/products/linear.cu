@@ -1,0 +1,26 @@
+#include "gpu/kernels/products/linear.h"
+
+#include "gpu/kernels/ops.h"
+#include "gpu/kernels/products/matmul.h"
+#include "gpu/kernels/products/matvec.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+void project(Context& context, const ops::Step& step, const Input& input,
+             std::span<const ops::Projection> projections) {
+  if (step.kind == ops::RowKind::kPrompt) {
+    const Half* rounded =
+        round_input(context, input, std::int64_t{step.size} * projections[0].weights.columns);
+    return launch_matmul(context, {.input = rounded, .rows = step.size, .projections = projections});
+  }
+  Matvec products[ops::Linear::kMaxProjections];
+  for (std::size_t i = 0; i < projections.size(); ++i)
+    products[i] = {projections[i].weights, input, projections[i].output};
+  launch_matvecs(context, step.size, products);
+}
+
+void launch(Context& context, const ops::Step& step, const ops::Linear& op) {
+  project(context, step, {op.input}, op.projections);
+}
+
+}  // namespace varve::gpu::VARVE_TARGET

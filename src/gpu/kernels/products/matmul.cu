@@ -1,0 +1,333 @@
+// Matrices times prompt rows on the matrix units, straight from the quantised blocks.
+//
+// Bound by tile products, and for thinly used experts by unpacking. A block takes 128 weight rows and up to
+// 128 input rows, 128 columns at a step. Each wave stages the blocks of its own 32 weight rows, and each lane
+// unpacks whole groups into its registers as f16: the order of a product's terms is free, so a lane's share
+// of the terms is simply its group, and the weights need no second trip through shared memory. Only the
+// inputs are shared by the waves. Two blocks run on a multiprocessor, so that one unpacks while the other
+// multiplies.
+#include "gpu/kernels/products/matmul.h"
+
+#include <algorithm>
+
+#include "gpu/kernels/products/staging.h"
+#include "quant/formats.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+using wave::kTile;
+using wave::Left;
+using wave::Right;
+using wave::Sums;
+
+constexpr int kWaves = 4;
+constexpr int kThreads = kWaves * wave::kLanes;
+constexpr int kWeightTiles = 2;
+constexpr int kWaveWeightRows = kWeightTiles * kTile;
+constexpr int kBlockWeightRows = kWaves * kWaveWeightRows;
+constexpr int kInputTiles = 8;
+constexpr int kMaxTileRows = kInputTiles * kTile;
+
+constexpr int kStepColumns = Left::kShares * quant::kGroupValues;
+constexpr int kStepProducts = kStepColumns / kTile;
+constexpr int kPieceValues = wave::kCopyBytes / sizeof(Half);
+constexpr int kStepPieces = kStepColumns / kPieceValues;
+constexpr int kGroupPieces = quant::kGroupValues / kPieceValues;
+static_assert(Left::kShares == 4 && Left::kShareWords == 2, "a piece of a group feeds two products");
+
+struct Job {
+  ops::Projection projection;
+  Book book;
+  int first_block = 0;
+  int row_bytes = 0;
+  int slab_steps = 0;  ///< A slab is what is staged at once: the columns of a step, or a block of two steps.
+  int slab_bytes = 0;
+  int pitch = 0;  ///< 0 for F32 weights, which are too large to stage and are read in place.
+};
+
+struct Arguments {
+  Job job[ops::Linear::kMaxProjections];
+  int jobs = 0;
+  const Half* input = nullptr;
+  int rows = 0;
+  int tile_rows = 0;
+  const RowTile* tiles = nullptr;
+  const std::int32_t* input_rows = nullptr;
+};
+
+/// Shared memory holds the tile's input row numbers, two steps of inputs, the code book and the weights.
+constexpr int kRowListBytes = kMaxTileRows * sizeof(int);
+constexpr int input_bytes(int tile_rows) {
+  return kRowListBytes + 2 * tile_rows * kStepColumns * static_cast<int>(sizeof(Half));
+}
+
+/// Where a piece of an input row lies in its step, such that neither copies nor loads meet in a bank.
+VARVE_DEVICE int swizzled(int row, int share, int piece_in_group) {
+  const int piece = (Left::kShares * piece_in_group + share) ^ (row % 2 * 4) ^ (piece_in_group & 2);
+  return row * kStepColumns + piece * kPieceValues;
+}
+
+/// One group of weights as 16 pairs of f16.
+template <class Format>
+VARVE_DEVICE Pack<std::uint32_t, 16> expand(const std::uint8_t* slab, int group, const std::uint32_t* book) {
+  Pack<std::uint32_t, 16> pairs;
+  if constexpr (quant::is_float(Format::kType)) {
+    using Stored = typename Format::Stored;
+    constexpr int kCount = wave::kCopyBytes / sizeof(Stored);
+    VARVE_UNROLL
+    for (int at = 0; at < quant::kGroupValues; at += kCount) {
+      const auto w =
+          load_pack<kCount>(reinterpret_cast<const Stored*>(slab) + group * quant::kGroupValues + at);
+      VARVE_UNROLL
+      for (int i = 0; i < kCount; i += 2)
+        pairs[(at + i) / 2] = wave::pack_halves(Format::widen(w[i]), Format::widen(w[i + 1]));
+    }
+  } else {
+    const quant::Group weights = quant::unpack<Format>(slab, group, book);
+    VARVE_UNROLL
+    for (int word = 0; word < quant::kGroupWords; ++word) {
+      const float scale = weights.scale * static_cast<float>(weights.steps[word / 4]);
+      const float offset =
+          Format::kHasMin ? -weights.min * static_cast<float>(weights.min_steps[word / 4]) : 0.0F;
+      const auto two =
+          wave::scale_codes<Format::kBias>(weights.codes[word], wave::pack_halves(scale, scale),
+                                           Format::kHasMin ? wave::pack_halves(offset, offset) : 0);
+      pairs[2 * word] = two[0];
+      pairs[2 * word + 1] = two[1];
+    }
+  }
+  return pairs;
+}
+
+using WeightFactors = Left[kWeightTiles][kStepProducts];
+
+/// A wave's weight rows.
+struct WaveWeights {
+  const Job& job;
+  const std::uint8_t* first;
+  int last_row;  ///< Rows past the matrix's end repeat this one.
+  std::uint8_t* stage;
+  const std::uint32_t* book;
+
+  [[nodiscard]] VARVE_DEVICE const std::uint8_t* source(int row, int slab) const {
+    return first + (std::min(row, last_row) * job.row_bytes + slab * job.slab_bytes);
+  }
+
+  VARVE_DEVICE void fetch(int slab) const {
+    constexpr int kRowLanes = 8;
+    const int bytes = std::min(job.slab_bytes, job.row_bytes - slab * job.slab_bytes);
+    if (job.pitch == 0 || bytes <= 0) return;
+    VARVE_UNROLL_BY(2)
+    for (int row = wave::lane() / kRowLanes; row < kWaveWeightRows; row += wave::kLanes / kRowLanes) {
+      stage_bytes(stage + row * job.pitch, source(row, slab), bytes, wave::lane() % kRowLanes, kRowLanes);
+    }
+  }
+
+  template <class Format>
+  VARVE_DEVICE void unpack(int step, WeightFactors& factors) const {
+    constexpr int kSlabSteps = ceil_div(Format::kBlockValues, kStepColumns);
+    const bool exists =
+        step * kStepColumns + Left::share() * quant::kGroupValues < job.projection.weights.columns;
+    const int group = step % kSlabSteps * Left::kShares + Left::share();
+    VARVE_UNROLL
+    for (int line = 0; line < kWeightTiles * Left::kLinesPerLane; ++line) {
+      const int tile = line / Left::kLinesPerLane;
+      const int slot = line % Left::kLinesPerLane;
+      const int row = tile * kTile + Left::line(slot);
+      const std::uint8_t* slab = source(row, step / kSlabSteps);
+      if constexpr (Format::kType != quant::Type::F32) slab = stage + row * job.pitch + offset_in_piece(slab);
+      Pack<std::uint32_t, 16> pairs = {};
+      if (Format::kBlockValues >= kStepColumns || exists) pairs = expand<Format>(slab, group, book);
+      VARVE_UNROLL
+      for (int i = 0; i < 16; ++i) factors[tile][i / 2].pair(slot, i % 2) = pairs[i];
+    }
+  }
+};
+
+/// The block's input rows.
+struct BlockInputs {
+  const Half* input;
+  int columns;
+  int size;
+  int tile_rows;
+
+  [[nodiscard]] VARVE_DEVICE static int* row_list() { return wave::shared<int>(); }
+  [[nodiscard]] VARVE_DEVICE Half* buffer(int step) const {
+    return reinterpret_cast<Half*>(wave::shared() + kRowListBytes) + step % 2 * tile_rows * kStepColumns;
+  }
+
+  /// Columns past the end become zeros. Rows past the end stay as they are, and reach only sums that are
+  /// dropped.
+  VARVE_DEVICE void fetch(int step) const {
+    const int piece = wave::thread() % kStepPieces;
+    const int column = step * kStepColumns + piece * kPieceValues;
+    const Half* from = input + (column < columns ? column : 0);
+    VARVE_UNROLL_BY(4)
+    for (int row = wave::thread() / kStepPieces; row < size; row += kThreads / kStepPieces) {
+      wave::copy_async(buffer(step) + swizzled(row, piece / kGroupPieces, piece % kGroupPieces),
+                       from + std::int64_t{row_list()[row]} * columns, column < columns);
+    }
+  }
+
+  VARVE_DEVICE void multiply(int step, int input_tile, const WeightFactors& weights,
+                             Sums (&sums)[kWeightTiles]) const {
+    const Half* rows = buffer(step) + input_tile * kTile * kStepColumns;
+    VARVE_UNROLL
+    for (int piece = 0; piece < kGroupPieces; ++piece) {
+      Right inputs[2];
+      VARVE_UNROLL
+      for (int slot = 0; slot < Right::kLinesPerLane; ++slot) {
+        const Half* at = rows + swizzled(Right::line(slot), Right::share(), piece);
+        const auto pairs = load_pack<4>(reinterpret_cast<const std::uint32_t*>(at));
+        VARVE_UNROLL
+        for (int i = 0; i < 4; ++i) inputs[i / 2].pair(slot, i % 2) = pairs[i];
+      }
+      VARVE_UNROLL
+      for (int i = 0; i < 2 * kWeightTiles; ++i) {
+        wave::multiply_add(sums[i % kWeightTiles], weights[i % kWeightTiles][2 * piece + i / kWeightTiles],
+                           inputs[i / kWeightTiles]);
+      }
+    }
+  }
+};
+
+VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) arguments) {
+  wave::await_inputs();
+  const int first = wave::block_y() * arguments.tile_rows;
+  const RowTile tile = arguments.tiles != nullptr
+                           ? arguments.tiles[wave::block_y()]
+                           : RowTile{0, first, std::min(arguments.tile_rows, arguments.rows - first)};
+  if (tile.size == 0) return;
+  int index = 0;
+  while (index + 1 < arguments.jobs && wave::block_x() >= arguments.job[index + 1].first_block) ++index;
+  const Job& job = arguments.job[index];
+  const ops::Matrix& matrix = job.projection.weights;
+
+  const int weight_row =
+      (wave::block_x() - job.first_block) * kBlockWeightRows + wave::index() * kWaveWeightRows;
+  const bool has_weights = weight_row < matrix.rows;
+  std::uint8_t* book = wave::shared() + input_bytes(arguments.tile_rows);
+  const WaveWeights weights{.job = job,
+                            .first = matrix[tile.expert].data + std::int64_t{weight_row} * job.row_bytes,
+                            .last_row = matrix.rows - 1 - weight_row,
+                            .stage = book + job.book.bytes + wave::index() * kWaveWeightRows * job.pitch,
+                            .book = job.book.stage(book)};
+  if (has_weights) weights.fetch(0);
+
+  const BlockInputs inputs{arguments.input, matrix.columns, tile.size, arguments.tile_rows};
+  for (int row = wave::thread(); row < tile.size; row += kThreads) {
+    BlockInputs::row_list()[row] =
+        arguments.input_rows != nullptr ? arguments.input_rows[tile.first + row] : tile.first + row;
+  }
+  wave::sync_block();
+  inputs.fetch(0);
+
+  Sums sums[kInputTiles][kWeightTiles];
+  const int steps = ceil_div(matrix.columns, kStepColumns);
+  for (int step = 0; step < steps; ++step) {
+    wave::commit_copies();
+    wave::await_copies();
+    wave::sync_block();
+    if (step + 1 < steps) inputs.fetch(step + 1);
+    if (!has_weights) continue;
+
+    WeightFactors factors;
+    quant::with_format(matrix.type, [&](auto format) { weights.unpack<decltype(format)>(step, factors); });
+    wave::sync_wave();
+    if (job.slab_steps == 1 || step % 2 == 1) weights.fetch(job.slab_steps == 1 ? step + 1 : (step + 1) / 2);
+    VARVE_UNROLL
+    for (int i = 0; i < kInputTiles; ++i) {
+      if (i * kTile < tile.size) inputs.multiply(step, i, factors, sums[i]);
+    }
+  }
+
+  float* output = job.projection.output + std::int64_t{tile.first} * matrix.rows + weight_row;
+  VARVE_UNROLL
+  for (int i = 0; i < kInputTiles * kWeightTiles * Sums::kCount; ++i) {
+    const int input_tile = i / (kWeightTiles * Sums::kCount);
+    const int weight_tile = i / Sums::kCount % kWeightTiles;
+    const int row = input_tile * kTile + Sums::column(i % Sums::kCount);
+    const int column = weight_tile * kTile + Sums::row(i % Sums::kCount);
+    if (row < tile.size && column <= weights.last_row) {
+      output[row * matrix.rows + column] = sums[input_tile][weight_tile].value[i % Sums::kCount];
+    }
+  }
+}
+
+struct Rounding {
+  Input input;
+  Half* output;
+  std::int64_t quads;
+};
+
+constexpr int kRoundingThreads = 256;
+
+VARVE_KERNEL(kRoundingThreads, 1) void round_to_halves(Rounding rounding) {
+  wave::await_inputs();
+  const std::int64_t quad = std::int64_t{wave::block_x()} * kRoundingThreads + wave::thread();
+  if (quad < rounding.quads) store_halves(rounding.output + 4 * quad, rounding.input.read(quad));
+}
+
+Job job_for(const Context& context, const ops::Projection& projection) {
+  const ops::Matrix& matrix = projection.weights;
+  const int slab_steps = ceil_div(quant::block_size(matrix.type).values, kStepColumns);
+  const int slab_bytes =
+      static_cast<int>(quant::bytes_of(matrix.type, std::int64_t{slab_steps} * kStepColumns));
+  return {.projection = projection,
+          .book = Book::from(context.code_book(matrix.type)),
+          .row_bytes = static_cast<int>(matrix.row_bytes()),
+          .slab_steps = slab_steps,
+          .slab_bytes = slab_bytes,
+          .pitch = matrix.type == quant::Type::F32 ? 0 : staged_pitch(slab_bytes)};
+}
+
+int weight_bytes(const Context& context, std::span<const ops::Projection> projections) {
+  int most = 0;
+  for (const ops::Projection& projection : projections) {
+    const Job job = job_for(context, projection);
+    most = std::max(most, job.book.bytes + kBlockWeightRows * job.pitch);
+  }
+  return most;
+}
+
+}  // namespace
+
+int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections) {
+  const int room = context.stream.properties().shared_bytes - weight_bytes(context, projections);
+  int rows = kMaxTileRows;
+  while (input_bytes(rows) > room) rows -= kTile;
+  return rows;
+}
+
+void launch_matmul(Context& context, const Matmul& matmul) {
+  Arguments arguments{.input = matmul.input,
+                      .rows = matmul.rows,
+                      .tile_rows = matmul_tile_rows(context, matmul.projections),
+                      .tiles = matmul.tiles,
+                      .input_rows = matmul.input_rows};
+  Grid blocks{.x = 0};
+  for (const ops::Projection& projection : matmul.projections) {
+    if (!projection.weights.present()) continue;
+    Job& job = arguments.job[arguments.jobs++] = job_for(context, projection);
+    job.first_block = blocks.x;
+    blocks.x += ceil_div(projection.weights.rows, kBlockWeightRows);
+  }
+  if (matmul.tiles == nullptr) {
+    // Smaller tiles unpack more often, but that is better than idle multiprocessors. The sums do not change.
+    const int wanted_tiles = ceil_div(context.stream.properties().multiprocessors, blocks.x);
+    arguments.tile_rows = std::min(arguments.tile_rows, round_up(ceil_div(matmul.rows, wanted_tiles), kTile));
+  }
+  blocks.y = matmul.tiles != nullptr ? matmul.tile_count : ceil_div(matmul.rows, arguments.tile_rows);
+  const int shared_bytes = input_bytes(arguments.tile_rows) + weight_bytes(context, matmul.projections);
+  context.stream.launch(multiply_tiles, {blocks, kThreads, shared_bytes}, arguments);
+}
+
+const Half* round_input(Context& context, const Input& input, std::int64_t count) {
+  const Rounding rounding{input, context.scratch<Half>(count), count / 4};
+  const int blocks = static_cast<int>(ceil_div<std::int64_t>(rounding.quads, kRoundingThreads));
+  context.stream.launch(round_to_halves, {{blocks}, kRoundingThreads}, rounding);
+  return rounding.output;
+}
+
+}  // namespace varve::gpu::VARVE_TARGET

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+
+#include "gpu/context.h"
+#include "gpu/kernels/products/input.h"
+#include "ops/linear.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+/// Adjacent output rows that one block takes, and the matrix of the stack that they use.
+struct RowTile {
+  int expert = 0;
+  int first = 0;
+  int size = 0;  ///< 0 for a tile that is not needed.
+};
+
+/// Matrices times the rows of a prompt.
+struct Matmul {
+  const Half* input = nullptr;
+  int rows = 0;                                  ///< Of each output.
+  std::span<const ops::Projection> projections;  ///< Absent matrices are skipped.
+
+  /// For stacks of experts: the rows, sorted by expert and cut into tiles of at most `matmul_tile_rows`.
+  const RowTile* tiles = nullptr;
+  int tile_count = 0;
+  /// Which input row each output row reads, if not its own.
+  const std::int32_t* input_rows = nullptr;
+};
+
+/// The most rows that a tile may have on this card, for these matrices.
+int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections);
+
+void launch_matmul(Context& context, const Matmul& matmul);
+
+/// Rounds `count` values to f16, in scratch memory.
+const Half* round_input(Context& context, const Input& input, std::int64_t count);
+
+}  // namespace varve::gpu::VARVE_TARGET

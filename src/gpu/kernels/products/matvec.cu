@@ -1,0 +1,229 @@
+// Matrices times generated rows: where decoding spends its time.
+//
+// Bound by memory, and by the wait at the start of so short a kernel. Blocks are dealt out to the products by
+// their bytes. A block rounds its input once; then each wave, on its own, copies a unit of 1 to 4 weight rows
+// to shared memory and multiplies it. The first unit is on its way, and the next ones are in L2, before the
+// kernel ahead ends. A block takes half of a multiprocessor, which leaves the other half to the next kernel's
+// early start.
+#include "gpu/kernels/products/matvec.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+
+#include "gpu/kernels/products/row_dot.h"
+#include "gpu/kernels/products/staging.h"
+#include "varve/error.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+constexpr int kWaves = 16;
+constexpr int kThreads = kWaves * wave::kLanes;
+/// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
+constexpr int kSegmentGrain = 1024;
+
+int knob(const char* name, int fallback) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : fallback;
+}
+
+struct Job {
+  Matvec product;
+  Book book;
+  int first_block = 0;
+  int blocks = 0;  ///< For each slot.
+  int lanes = 0;   ///< For each row.
+  int waves = 0;   ///< That have room for a unit.
+  int row_bytes = 0;
+  int segment_groups = 0;
+  int segment_bytes = 0;
+  int pitch = 0;
+  int input_bytes = 0;
+  int ahead = 0;
+};
+
+struct Jobs {
+  Job job[ops::Linear::kMaxProjections];
+  int count = 0;
+};
+
+/// A wave's walk over its units, and a lane's part in it.
+struct Walk {
+  const Job& job;
+  int lane;  ///< Within its row.
+  int unit_rows;
+  int row_step;
+  int first_row;  ///< Of the current unit.
+  int row_in_unit;
+  std::uint8_t* stage;
+  const std::uint8_t* weights = nullptr;
+
+  [[nodiscard]] VARVE_DEVICE int rows() const { return job.product.weights.rows; }
+
+  /// Lanes past the matrix's end repeat its last row.
+  [[nodiscard]] VARVE_DEVICE const std::uint8_t* source(int unit_row, int segment) const {
+    const int row = std::min(unit_row + row_in_unit, rows() - 1);
+    return weights + std::int64_t{row} * job.row_bytes + segment * job.segment_bytes;
+  }
+
+  VARVE_DEVICE void fetch(int unit_row, int segment) const {
+    if (unit_row < rows()) {
+      const int bytes = std::min(job.segment_bytes, job.row_bytes - segment * job.segment_bytes);
+      stage_bytes(stage, source(unit_row, segment), bytes, lane, job.lanes);
+    }
+    wave::commit_copies();
+  }
+
+  VARVE_DEVICE void prefetch(int units_ahead) const {
+    const int row = first_row + units_ahead * row_step;
+    if (row >= rows() || units_ahead == 0) return;
+    const std::uint8_t* start = weights + std::int64_t{row} * job.row_bytes;
+    const int bytes = offset_in_piece(start) + std::min(unit_rows, rows() - row) * job.row_bytes;
+    wave::prefetch_range(start - offset_in_piece(start), round_up(bytes, wave::kCopyBytes));
+  }
+
+  VARVE_DEVICE void start(int pick) {
+    const Matvec& product = job.product;
+    weights = product.weights[product.ids != nullptr ? product.ids[pick] : 0].data;
+    fetch(first_row, 0);
+    for (int ahead = 1; ahead <= job.ahead; ++ahead) prefetch(ahead);
+  }
+};
+
+VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) jobs) {
+  int index = 0;
+  while (index + 1 < jobs.count && wave::block_x() >= jobs.job[index + 1].first_block) ++index;
+  const Job& job = jobs.job[index];
+  const Matvec& product = job.product;
+  const ops::Matrix& matrix = product.weights;
+  const bool as_floats = quant::is_float(matrix.type);
+  const int block = wave::block_x() - job.first_block;
+  const int pick = wave::block_y() * product.slots + block / job.blocks;
+
+  const int unit_rows = wave::kLanes / job.lanes;
+  const int row_in_unit = wave::lane() / job.lanes;
+  const int first_unit = block % job.blocks + wave::index() * job.blocks;
+  std::uint8_t* stages = wave::shared() + job.input_bytes + job.book.bytes;
+  Walk walk{.job = job,
+            .lane = wave::lane() % job.lanes,
+            .unit_rows = unit_rows,
+            .row_step = job.blocks * job.waves * unit_rows,
+            .first_row = wave::index() < job.waves ? first_unit * unit_rows : matrix.rows,
+            .row_in_unit = row_in_unit,
+            .stage = stages + (wave::index() * unit_rows + row_in_unit) * job.pitch};
+
+  const std::uint32_t* book = job.book.stage(wave::shared() + job.input_bytes);
+  const bool knows_weights = product.ids == nullptr || product.follows_experts;
+  if (knows_weights) walk.start(pick);
+  wave::await_inputs();
+  if (!knows_weights) walk.start(pick);
+
+  const StagedInput input(wave::shared(), matrix.columns);
+  input.fill(product.input,
+             std::int64_t{product.follows_experts ? pick : wave::block_y()} * (matrix.columns / 4),
+             as_floats);
+  if (job.book.bytes > 0) wave::await_copies();
+  wave::sync_block();
+
+  const int groups = matrix.columns / quant::kGroupValues;
+  for (; walk.first_row < matrix.rows; walk.first_row += walk.row_step) {
+    Quad sums = {};
+    for (int segment = 0, group = 0; group < groups; ++segment, group += job.segment_groups) {
+      wave::await_copies();
+      wave::sync_wave();
+      const std::uint8_t* staged = walk.stage + offset_in_piece(walk.source(walk.first_row, segment));
+      const int count = std::min(job.segment_groups, groups - group);
+      quant::with_format(matrix.type, [&](auto format) {
+        input.accumulate<decltype(format)>(sums, staged, group, count, walk.lane, job.lanes, book);
+      });
+      wave::sync_wave();
+      const bool row_ends = group + count == groups;
+      walk.fetch(row_ends ? walk.first_row + walk.row_step : walk.first_row, row_ends ? 0 : segment + 1);
+    }
+    if (job.ahead > 0) walk.prefetch(job.ahead + 1);
+    const float result = StagedInput::fold(sums, job.lanes, as_floats);
+    const int row = walk.first_row + row_in_unit;
+    if (walk.lane == 0 && row < matrix.rows) product.output[std::int64_t{pick} * matrix.rows + row] = result;
+  }
+}
+
+/// The order of a row's sum follows from this, so it depends on the matrix alone. It keeps a unit near 4 KB.
+int lanes_per_row(const Matvec& product) {
+  const std::int64_t bytes = product.weights.row_bytes();
+  if (product.ids != nullptr || bytes <= 1400) return ops::exact::kGroupSums;
+  return bytes <= 2900 ? 16 : 32;
+}
+
+/// Divides a block's shared memory, and returns how much of it the job uses.
+int lay_out(Job& job, int shared_bytes) {
+  const ops::Matrix& matrix = job.product.weights;
+  const int unit_rows = wave::kLanes / job.lanes;
+  const auto pitch_for = [&](int columns) {
+    return staged_pitch(static_cast<int>(quant::bytes_of(matrix.type, columns)));
+  };
+  const int fixed = job.input_bytes + job.book.bytes;
+  const int least = fixed + unit_rows * pitch_for(std::min(matrix.columns, kSegmentGrain));
+  if (least > shared_bytes) {
+    throw Error(
+        "a matrix with rows of " + std::to_string(matrix.columns) + " values is too wide for this card",
+        "use a quantised file of the model, or --device cpu");
+  }
+  constexpr int kReservedBytes = 1024;  // What the card keeps for each block.
+  const int half = (shared_bytes - kReservedBytes) / 2;
+  const int room = (2 * least <= half ? half : shared_bytes) - fixed;
+
+  job.waves = std::min(kWaves, ceil_div(ceil_div(matrix.rows, unit_rows), job.blocks));
+  int columns = matrix.columns;
+  for (int segments = 2; job.waves * unit_rows * pitch_for(columns) > room && columns > kSegmentGrain;
+       ++segments) {
+    columns = std::min(columns, round_up(ceil_div(matrix.columns, segments), kSegmentGrain));
+  }
+  job.segment_groups = columns / quant::kGroupValues;
+  job.segment_bytes = static_cast<int>(quant::bytes_of(matrix.type, columns));
+  job.pitch = pitch_for(columns);
+  job.waves = std::min(job.waves, room / (unit_rows * job.pitch));
+  return fixed + job.waves * unit_rows * job.pitch;
+}
+
+}  // namespace
+
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products) {
+  const Properties& card = context.stream.properties();
+  Jobs jobs;
+  int slots = 0;
+  bool routed = false;
+  for (const Matvec& product : products) {
+    const ops::Matrix& matrix = product.weights;
+    if (!matrix.present()) continue;
+    jobs.job[jobs.count++] = {.product = product,
+                              .book = Book::from(context.code_book(matrix.type)),
+                              .blocks = 1,
+                              .lanes = lanes_per_row(product),
+                              .row_bytes = static_cast<int>(matrix.row_bytes()),
+                              .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type)),
+                              .ahead = knob("K_AHEAD", 2)};
+    slots += product.slots;
+    routed |= product.ids != nullptr;
+  }
+  const std::span<Job> used(jobs.job, jobs.count);
+
+  // Each further block goes to the job whose blocks have the most to read.
+  const auto load = [](const Job& job) { return job.product.weights[0].bytes() / job.blocks; };
+  for (int spare = card.multiprocessors * (routed ? knob("K_ROUTED", 1) : knob("K_DENSE", 1)) - slots;;) {
+    Job& busiest = *std::ranges::max_element(used, {}, load);
+    spare -= busiest.product.slots;
+    if (spare < 0 || busiest.blocks == busiest.product.weights.rows) break;
+    ++busiest.blocks;
+  }
+
+  Launch shape{.blocks = {0, rows}, .threads = kThreads};
+  for (Job& job : used) {
+    job.first_block = shape.blocks.x;
+    shape.blocks.x += job.blocks * job.product.slots;
+    shape.shared_bytes = std::max(shape.shared_bytes, lay_out(job, card.shared_bytes));
+  }
+  context.stream.launch(multiply_rows, shape, jobs);
+}
+
+}  // namespace varve::gpu::VARVE_TARGET

@@ -1,0 +1,128 @@
+// The dot product of a row of weights with one input, both in shared memory, by 8, 16 or 32 adjacent lanes.
+// With 8 lanes, this is the order of ops/exact_expert.h.
+#pragma once
+
+#include "gpu/kernels/products/input.h"
+#include "quant/formats.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+/// A product's input in shared memory: floats for float weights, else groups of int8.
+class StagedInput {
+ public:
+  static constexpr int bytes(int columns, bool as_floats) {
+    return round_up(as_floats ? columns * 4 : columns + columns / quant::kGroupValues * 8, wave::kCopyBytes);
+  }
+
+  VARVE_DEVICE StagedInput(std::uint8_t* memory, int columns) : memory_(memory), columns_(columns) {}
+
+  /// The whole block fills it from the quads that start at `first`. A barrier must follow.
+  VARVE_DEVICE void fill(const Input& input, std::int64_t first, bool as_floats) const {
+    constexpr int kBatch = 3;  // Loads in flight for each thread.
+    const int quads = columns_ / 4;
+    for (int base = wave::index() * wave::kLanes; base < quads; base += kBatch * wave::threads()) {
+      Quad x[kBatch] = {};
+      VARVE_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        const int quad = base + i * wave::threads() + wave::lane();
+        if (quad < quads) x[i] = input.read(first + quad);
+      }
+      VARVE_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        const int wave_quad = base + i * wave::threads();
+        const int quad = wave_quad + wave::lane();
+        if (wave_quad >= quads) break;
+        if (!as_floats) {
+          quantize(x[i], quad, quad < quads);
+        } else if (quad < quads) {
+          floats()[quad] = x[i];
+        }
+      }
+    }
+  }
+
+  /// Adds this lane's groups, of the `groups` that start at `first_group` and lie at `weights`, to `sums`.
+  template <class Format>
+  VARVE_DEVICE void accumulate(Quad& sums, const std::uint8_t* weights, int first_group, int groups, int lane,
+                               int lanes, const std::uint32_t* book) const {
+    if constexpr (quant::is_float(Format::kType)) {
+      const auto* stored = reinterpret_cast<const typename Format::Stored*>(weights);
+      const Quad* x = floats() + first_group * quant::kGroupWords;
+      VARVE_UNROLL_BY(4)
+      for (int quad = lane; quad < groups * quant::kGroupWords; quad += lanes) {
+        const auto w = load_pack<4>(stored + 4 * quad);
+        const Quad values = x[quad];
+        VARVE_UNROLL
+        for (int i = 0; i < 4; ++i) sums[i] += Format::widen(w[i]) * values[i];
+      }
+    } else {
+      VARVE_UNROLL_BY(1)
+      for (int group = lane; group < groups; group += lanes) {
+        sums[0] += term<Format>(quant::unpack<Format>(weights, group, book), first_group + group);
+      }
+    }
+  }
+
+  /// The row's result, from its lanes' sums.
+  VARVE_DEVICE static float fold(Quad sums, int lanes, bool as_floats) {
+    for (int mask = lanes / 2; mask > 0; mask /= 2) {
+      sums[0] += wave::shuffle_xor(sums[0], mask);
+      if (!as_floats) continue;
+      VARVE_UNROLL
+      for (int i = 1; i < 4; ++i) sums[i] += wave::shuffle_xor(sums[i], mask);
+    }
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+  }
+
+ private:
+  struct alignas(8) Header {
+    float step;
+    std::int16_t sums[2];  ///< Of the codes of each half.
+  };
+
+  [[nodiscard]] VARVE_DEVICE Quad* floats() const { return reinterpret_cast<Quad*>(memory_); }
+  [[nodiscard]] VARVE_DEVICE Header* headers() const { return reinterpret_cast<Header*>(memory_ + columns_); }
+  /// All first halves come before all second ones, so that lanes on adjacent groups read adjacent bytes.
+  [[nodiscard]] VARVE_DEVICE std::uint32_t* codes(int group, int half) const {
+    return reinterpret_cast<std::uint32_t*>(memory_ + half * (columns_ / 2)) + 4 * group;
+  }
+
+  /// Eight adjacent lanes hold one group.
+  VARVE_DEVICE void quantize(const Quad& x, int quad, bool exists) const {
+    const float peak = wave::max<8>(fmaxf(fmaxf(fabsf(x[0]), fabsf(x[1])), fmaxf(fabsf(x[2]), fabsf(x[3]))));
+    const float multiplier = ops::exact::input_multiplier(peak);
+    std::uint32_t word = 0;
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) word |= (ops::exact::input_code(x[i], multiplier) & 255U) << (8 * i);
+    const int sum = wave::sum<4>(wave::dot4(word, 0x01010101, 0));
+    if (!exists) return;
+    const int group = quad / 8;
+    const int half = quad / 4 % 2;
+    codes(group, half)[quad % 4] = word;
+    if (quad % 4 == 0) headers()[group].sums[half] = static_cast<std::int16_t>(sum);
+    if (quad % 8 == 0) headers()[group].step = ops::exact::input_scale(peak);
+  }
+
+  template <class Format>
+  [[nodiscard]] VARVE_DEVICE float term(const quant::Group& weights, int group) const {
+    const Header header = headers()[group];
+    int dot = 0;
+    int min_dot = 0;
+    VARVE_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const auto x = load_pack<4>(codes(group, half));
+      int sum = -Format::kBias * header.sums[half];
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) sum = wave::dot4(weights.codes[4 * half + i], x[i], sum);
+      dot += weights.steps[half] * sum;
+      min_dot += weights.min_steps[half] * header.sums[half];
+    }
+    return Format::kHasMin ? ops::exact::group_term(header.step, weights.scale, dot, weights.min, min_dot)
+                           : ops::exact::group_term(header.step, weights.scale, dot);
+  }
+
+  std::uint8_t* memory_;
+  int columns_;
+};
+
+}  // namespace varve::gpu::VARVE_TARGET

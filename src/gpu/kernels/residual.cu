@@ -1,0 +1,172 @@
+// Reading the residual: one stream, or hyper-connections around their two products.
+//
+// Bound by memory for prompts and by latency for generated rows, so a thread keeps its few values in
+// registers and every load is in flight at once.
+#include <algorithm>
+#include <string>
+
+#include "gpu/kernels/ops.h"
+#include "gpu/kernels/products/linear.h"
+#include "gpu/kernels/products/matmul.h"
+#include "varve/error.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kQuadsPerThread = 2;
+constexpr int kMixThreads = 128;
+
+template <class Output>
+struct Normalise {
+  ops::ReadResidual op;
+  int streams;
+  Output* output;
+};
+
+VARVE_DEVICE void store_quad(float* at, const Quad& x) { store_pack(at, x); }
+VARVE_DEVICE void store_quad(Half* at, const Quad& x) { store_halves(at, x); }
+
+VARVE_DEVICE Quad load_quad(const float* at) { return load_pack<4>(at); }
+VARVE_DEVICE Quad load_quad(const Half* at) {
+  const auto x = load_pack<4>(at);
+  return {{from_f16(x[0]), from_f16(x[1]), from_f16(x[2]), from_f16(x[3])}};
+}
+
+/// A block applies the pending write to one stream of one row, and normalises it.
+template <class Output>
+VARVE_KERNEL(kMaxThreads, 1)
+void normalise(Normalise<Output> arguments) {
+  const ops::ReadResidual& op = arguments.op;
+  const int row = wave::block_x() / arguments.streams;
+  const std::int64_t start = std::int64_t{wave::block_x()} * op.width;
+  const auto column = [](int i) { return 4 * (wave::thread() + i * wave::threads()); };
+
+  Quad gains[kQuadsPerThread] = {};
+  VARVE_UNROLL
+  for (int i = 0; i < kQuadsPerThread; ++i) {
+    if (column(i) < op.width)
+      gains[i] = load_quad(op.gain + wave::block_x() % arguments.streams * op.width + column(i));
+  }
+  wave::await_inputs();
+
+  const bool pending = op.write.output != nullptr;
+  const float weight = pending && arguments.streams > 1 ? op.write.weights[wave::block_x()] : 1;
+  Quad values[kQuadsPerThread] = {};
+  Quad written[kQuadsPerThread] = {};
+  VARVE_UNROLL
+  for (int i = 0; i < kQuadsPerThread; ++i) {
+    if (column(i) >= op.width) continue;
+    values[i] = load_quad(op.residual + start + column(i));
+    if (pending) written[i] = load_quad(op.write.output + std::int64_t{row} * op.width + column(i));
+  }
+  float squares = 0;
+  VARVE_UNROLL
+  for (int i = 0; i < kQuadsPerThread; ++i) {
+    VARVE_UNROLL
+    for (int j = 0; j < 4; ++j) {
+      values[i][j] = fmaf(weight, written[i][j], values[i][j]);
+      squares = fmaf(values[i][j], values[i][j], squares);
+    }
+    if (pending && column(i) < op.width) store_quad(op.residual + start + column(i), values[i]);
+  }
+
+  const float scale = wave::fast_rsqrt(
+      wave::block_sum(squares, wave::shared<float>()) / static_cast<float>(op.width) + op.epsilon);
+  VARVE_UNROLL
+  for (int i = 0; i < kQuadsPerThread; ++i) {
+    VARVE_UNROLL
+    for (int j = 0; j < 4; ++j) values[i][j] *= scale * gains[i][j];
+    if (column(i) < op.width) store_quad(arguments.output + start + column(i), values[i]);
+  }
+}
+
+template <class Output>
+void launch_normalise(Context& context, int rows, const Normalise<Output>& arguments) {
+  const int threads = round_up(ceil_div(arguments.op.width, 4 * kQuadsPerThread), wave::kLanes);
+  if (threads > kMaxThreads) {
+    throw Error("a model of width " + std::to_string(arguments.op.width) + " is too wide for the GPU kernels",
+                "use --device cpu");
+  }
+  context.stream.launch(normalise<Output>,
+                        {{rows * arguments.streams}, threads, wave::kLanes * sizeof(float)}, arguments);
+}
+
+template <class Normed>
+struct Mix {
+  int streams;
+  int width;
+  const Normed* normed;
+  const float* gates;
+  const float* injected;  ///< Null before the head.
+  float* output;
+  float* write_weights;
+};
+
+template <class Normed>
+VARVE_KERNEL(kMixThreads, 1)
+void mix_streams(Mix<Normed> mix) {
+  wave::await_inputs();
+  const std::int64_t row = wave::block_x();
+  const int quad = wave::block_y() * kMixThreads + wave::thread();
+  if (4 * quad >= mix.width) return;
+  const float share = 1 / static_cast<float>(mix.streams);
+  const bool injects = mix.injected != nullptr && quad < mix.streams;
+  const float injected = injects ? mix.injected[row * mix.streams + quad] : 0;
+
+  Quad sum = {};
+  VARVE_UNROLL_BY(4)
+  for (int stream = 0; stream < mix.streams; ++stream) {
+    const std::int64_t at = (row * mix.streams + stream) * mix.width + 4 * quad;
+    const Quad gates = load_quad(mix.gates + at);
+    const Quad normed = load_quad(mix.normed + at);
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) sum[i] = fmaf(share * wave::sigmoid(gates[i]), normed[i], sum[i]);
+  }
+  store_quad(mix.output + row * mix.width + 4 * quad, sum);
+  if (injects) mix.write_weights[row * mix.streams + quad] = 2 * wave::sigmoid(injected * share);
+}
+
+void project_down(Context& context, const ops::Step& step, const float* normed,
+                  std::span<const ops::Projection> down) {
+  project(context, step, {normed}, down);
+}
+
+void project_down(Context& context, const ops::Step& step, const Half* normed,
+                  std::span<const ops::Projection> down) {
+  launch_matmul(context, {.input = normed, .rows = step.size, .projections = down});
+}
+
+/// `Normed` is what the down product reads: floats for generated rows, f16 for prompts.
+template <class Normed>
+void read_streams(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
+  const std::int64_t rows = step.size;
+  auto* gates = context.scratch<float>(rows * op.up.rows);
+  auto* normed = context.scratch<Normed>(rows * op.up.rows);
+  const ops::Projection down[] = {{op.down, context.scratch<float>(rows * op.down.rows)},
+                                  {op.inject, context.scratch<float>(rows * op.streams)}};
+  const ops::Projection up[] = {{op.up, gates}};
+
+  launch_normalise<Normed>(context, step.size,
+                           {{op.width, op.epsilon, op.residual, op.write, op.gain}, op.streams, normed});
+  project_down(context, step, normed, down);
+  project(context, step,
+          {.values = down[0].output, .kind = Input::Kind::kSilu, .scale = 1 / static_cast<float>(op.streams)},
+          up);
+  context.stream.launch(mix_streams<Normed>, {{step.size, ceil_div(op.width, 4 * kMixThreads)}, kMixThreads},
+                        {op.streams, op.width, normed, gates, op.inject.present() ? down[1].output : nullptr,
+                         op.output, op.write_weights});
+}
+
+}  // namespace
+
+void launch(Context& context, const ops::Step& step, const ops::ReadResidual& op) {
+  launch_normalise<float>(context, step.size, {op, 1, op.output});
+}
+
+void launch(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
+  step.kind == ops::RowKind::kPrompt ? read_streams<Half>(context, step, op)
+                                     : read_streams<float>(context, step, op);
+}
+
+}  // namespace varve::gpu::VARVE_TARGET
