@@ -17,7 +17,7 @@ OUTPUT = Path(__file__).resolve().parent.parent / "tests" / "fixtures" / "templa
 VARIABLES: dict[str, Any] = {
     "word": "h\u00e9llo \u4e16\u754c \U0001f98a",
     "padded": "\u3000\u00a0\x1c a b \u200b\u2028\x85\n",
-    "odd": "it's \"q\" \\ <&> \t\r\n\x00\x08\x0c\x7f\x80\u00ad\u00a0\u2028\ue000\U000e0001",
+    "odd": 'it\'s "q" \\ <&> \t\r\n\x00\x08\x0c\x7f\x80\u00ad\u00a0\u2028\ue000\U000e0001',
     "lines": "one\n\ntwo\r\nthree\x0bfour\u2028five\n",
     "numbers": [3, 1, 2],
     "floats": [0.0, -0.0, 1.0, 0.1, 1e-4, 1e-5, 123456789.125, 1e15, 1e16, 1.5e300, 5e-324, -2.5],

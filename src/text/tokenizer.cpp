@@ -108,7 +108,7 @@ class PlainEncoder {
   boost::unordered_flat_map<std::string, Span, Hash, std::equal_to<>> seen_;
 };
 
-const Vocabulary& checked(const Vocabulary& vocabulary) {
+void check_sizes(const Vocabulary& vocabulary) {
   const std::size_t size = vocabulary.tokens.size();
   if (vocabulary.types.size() != size) {
     vocabulary.reject(std::format("it has {} tokens but {} token types", size, vocabulary.types.size()));
@@ -116,7 +116,6 @@ const Vocabulary& checked(const Vocabulary& vocabulary) {
   if (vocabulary.end_of_turn < 0 || vocabulary.end_of_turn >= std::ssize(vocabulary.tokens)) {
     vocabulary.reject(std::format("it has {} tokens, but its end token is {}", size, vocabulary.end_of_turn));
   }
-  return vocabulary;
 }
 
 }  // namespace
@@ -156,7 +155,10 @@ struct Tokenizer::Tables {
   }
 };
 
-Tokenizer::Tokenizer(const Vocabulary& vocabulary) : tables_(std::make_shared<Tables>(checked(vocabulary))) {}
+Tokenizer::Tokenizer(const Vocabulary& vocabulary) {
+  check_sizes(vocabulary);
+  tables_ = std::make_shared<Tables>(vocabulary);
+}
 
 std::vector<Token> Tokenizer::encode(std::string_view text, Controls controls) const {
   const std::array trusted{Span{.end = controls == Controls::kAsTokens ? text.size() : 0}};

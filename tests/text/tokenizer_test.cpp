@@ -57,6 +57,7 @@ std::vector<Token> naive_bpe(const Vocabulary& vocabulary, std::string_view word
   };
   while (std::ranges::any_of(vocabulary.merges, merge_first)) continue;
   std::vector<Token> tokens;
+  tokens.reserve(parts.size());
   for (const std::string& part : parts) {
     tokens.push_back(
         static_cast<Token>(std::ranges::find(vocabulary.tokens, part) - vocabulary.tokens.begin()));

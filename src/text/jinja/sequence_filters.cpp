@@ -77,11 +77,13 @@ Value map(const Value& subject, const Arguments& arguments) {
     if (!path.is_given()) fail("map needs a filter or an attribute");
     return generator(change_each(subject, [&](const Value& item) { return get_path(item, path, fallback); }));
   }
-  const std::string name(arguments.positional[0].text().view());
+  // A copy, because a filter may append to the buffer that holds its own name.
+  const Text name(std::string(arguments.positional[0].text().view()));
   // Each further "map" would be a level of recursion that nothing else counts.
-  if (name == "map") unsupported("filter", "map('map')");
+  if (name.view() == "map") unsupported("filter", "map('map')");
   const Arguments rest = arguments.after(1);
-  return generator(change_each(subject, [&](const Value& item) { return apply_filter(name, item, rest); }));
+  return generator(
+      change_each(subject, [&](const Value& item) { return apply_filter(name.view(), item, rest); }));
 }
 
 /// `select`, `reject`, `selectattr` and `rejectattr`.
