@@ -119,6 +119,11 @@ TEST_P(AttentionTest, RealShapesWhereBlocksBeginToBeDropped) {
           {prompt(0, 2049, 5), generated({{1, 2050, 2}, {0, 2054, 1}})});
 }
 
+TEST_P(AttentionTest, SparsePromptFarPastItsBudget) {
+  compare(subject(), reference(), {12, 1, 8}, {160}, {prompt(0, 160, 23)});
+  compare(subject(), reference(), {24, 2, 512}, {11002}, {prompt(0, 11002, 2), generated({{0, 11004, 1}})});
+}
+
 TEST_P(AttentionTest, LongDenseContext) {
   compare(subject(), reference(), {8, 1}, {9001}, {prompt(0, 9001, 2), generated({{0, 9003, 2}})});
 }

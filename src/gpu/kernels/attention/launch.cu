@@ -1,0 +1,56 @@
+// Checks the shapes of the two attention ops, and hands each kind of row to its kernels.
+#include <string>
+
+#include "gpu/kernels/attention/attend.h"
+#include "gpu/kernels/attention/indexer.h"
+#include "gpu/kernels/attention/kv_cells.h"
+#include "gpu/kernels/ops.h"
+#include "varve/error.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+using namespace attention;
+
+namespace {
+
+void require(bool supported, const std::string& wanted, int found) {
+  if (supported) return;
+  throw Error("attention on a GPU needs " + wanted + ", not " + std::to_string(found), "try --device cpu");
+}
+
+void require_equal(int found, int wanted, const char* what) {
+  require(found == wanted, std::to_string(wanted) + " " + what, found);
+}
+
+void require_at_most(int found, int most, const char* what) {
+  require(found <= most, "at most " + std::to_string(most) + " " + what, found);
+}
+
+void require_layout(const ops::Rotation& rotation, ops::KvFormat format) {
+  require_equal(rotation.pairs, kRotatedPairs, "rotated pairs in a head");
+  require_equal(ops::bytes_per_value(format), sizeof(Half), "bytes in a cached value");
+}
+
+}  // namespace
+
+void launch(Context& context, const ops::Step& step, const ops::SelectBlocks& op) {
+  require_layout(op.rotation, op.cache.format);
+  require_equal(op.cache.width, kIndexWidth, "channels in an indexer head");
+  require_equal(op.cache.block_tokens, kBlockTokens, "tokens in a block");
+  require_at_most(op.heads, kTile, "indexer heads");
+  require_at_most(op.budget, kMaxPickThreads, "blocks in the indexer's budget");
+  require_at_most(op.cache.table.pages_per_sequence * ops::kPageTokens,
+                  kMaxPickThreads * kPageBlocks * ops::kPageTokens, "tokens of context");
+  (step.kind == ops::RowKind::kPrompt ? select_for_prompt : select_for_generated)(context, step, op);
+}
+
+void launch(Context& context, const ops::Step& step, const ops::Attend& op) {
+  require_layout(op.rotation, op.cache.format);
+  require_equal(op.cache.head_width, kHeadWidth, "channels in a head");
+  require_at_most(op.heads / op.cache.heads, kTile, "query heads for each key head");
+  if (op.selection.blocks != nullptr)
+    require_equal(op.selection.block_tokens, kBlockTokens, "tokens in a block");
+  (step.kind == ops::RowKind::kPrompt ? attend_prompt : attend_generated)(context, step, op);
+}
+
+}  // namespace varve::gpu::VARVE_TARGET
