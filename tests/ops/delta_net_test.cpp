@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ops/harness.h"
 #include "ops/random_rows.h"
@@ -25,6 +26,7 @@ struct Case {
   float beta = 0;        ///< The mean, before the sigmoid.
   float key_spread = 1;  ///< How far a row's keys lie from those of the other rows.
   float value_size = 1;
+  double prompt_error = kPromptError;
 };
 
 /// One layer with its state, which starts as NaNs. A row's inputs follow from its sequence and position.
@@ -69,14 +71,14 @@ class Layer {
 
   [[nodiscard]] std::vector<float> qkv(const std::vector<Run>& runs) const {
     const int keys = op_.key_heads * kWidth;
-    const std::vector<float> common_key = random_values(keys, 9, 1 - case_.key_spread + 1e-6F);
+    const std::vector<float> common_key = random_values(keys, 9);
     std::vector<float> values = random_rows(runs, op_.channels(), 5);
     for (std::size_t i = 0; i < values.size(); ++i) {
       const int channel = static_cast<int>(i % op_.channels());
       if (channel >= 2 * keys) {
         values[i] *= case_.value_size;
       } else if (channel >= keys) {
-        values[i] = values[i] * case_.key_spread + common_key[channel - keys];
+        values[i] = values[i] * case_.key_spread + common_key[channel - keys] * (1 - case_.key_spread);
       }
     }
     return values;
@@ -91,11 +93,11 @@ class Layer {
 class Comparison {
  public:
   Comparison(Device& subject, Device& reference, const Case& test_case)
-      : actual_(subject, test_case), expected_(reference, test_case) {}
+      : actual_(subject, test_case), expected_(reference, test_case), prompt_error_(test_case.prompt_error) {}
 
   void check(RowKind kind, const std::vector<Run>& runs) {
     SCOPED_TRACE(testing::Message() << runs[0].size << " rows from " << runs[0].position);
-    if (kind == RowKind::kPrompt) tolerance_ = kPromptError;
+    if (kind == RowKind::kPrompt) tolerance_ = prompt_error_;
     EXPECT_TRUE(
         is_close(actual_.run(kind, runs), expected_.run(kind, runs), actual_.output_width(), tolerance_));
     for (const Run& run : runs) {
@@ -117,6 +119,7 @@ class Comparison {
  private:
   Layer actual_;
   Layer expected_;
+  double prompt_error_;
   double tolerance_ = kFloatError;
 };
 
@@ -172,10 +175,16 @@ TEST_P(DeltaNetTest, VeryStrongAndVeryWeakDecay) {
   }
 }
 
-TEST_P(DeltaNetTest, NearlyEqualKeysOverwriteEachOther) {
-  const Case repeating{
-      .key_heads = 1, .value_heads = 2, .decay_rate = -1e-4F, .beta = 7, .key_spread = 0.01F};
-  Comparison(subject(), reference(), repeating).check_prompt({200});
+TEST_P(DeltaNetTest, EqualAndNearlyEqualKeysOverwriteEachOther) {
+  constexpr int kRows = 200;
+  Case repeating{.key_heads = 1, .value_heads = 2, .decay_rate = -1e-4F, .beta = 7, .key_spread = 0};
+  Comparison(subject(), reference(), repeating).check_prompt({kRows});
+
+  // Now each key rounds to 16 bits differently. What that adds to the state lies across the keys, where no
+  // later row overwrites it, so it grows as a random walk.
+  repeating.key_spread = 0.01F;
+  repeating.prompt_error = kF16Error * std::sqrt(kRows);
+  Comparison(subject(), reference(), repeating).check_prompt({kRows});
 }
 
 TEST_P(DeltaNetTest, SmallAndLargeValuesKeepTheirPrecision) {

@@ -23,7 +23,8 @@ TEST_P(DequantizeTest, GivesTheBitsThatGgmlDoes) {
   const bool is_plain = GetParam() == Type::F32;
   const std::string name(is_plain ? "source" : name_of(GetParam()));
   auto file = gguf::ModelFile::open(test::fixture("quant-blocks.gguf"));
-  if (file.find_tensor(name) == nullptr) file = gguf::ModelFile::open(test::fixture("quant-blocks-extra.gguf"));
+  if (file.find_tensor(name) == nullptr)
+    file = gguf::ModelFile::open(test::fixture("quant-blocks-extra.gguf"));
   const gguf::Tensor& blocks = file.tensor(name);
   const gguf::Tensor& floats = file.tensor(is_plain ? name : name + ".f32");
   ASSERT_EQ(blocks.type, GetParam());

@@ -1,0 +1,44 @@
+#include <string>
+
+#include "gpu/kernels/delta_net/chunks.h"
+#include "varve/error.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace delta_net {
+namespace {
+
+void launch_prompt(Context& context, const ops::Step& step, const ops::DeltaNet& op) {
+  const int chunks = ceil_div(step.size, kChunk);
+  const Prompt prompt{.op = op,
+                      .first = step.first,
+                      .size = step.size,
+                      .chunks = chunks,
+                      .keys = context.scratch<KeyChunk>(chunks * op.key_heads),
+                      .influences = context.scratch<InfluenceChunk>(chunks * op.value_heads),
+                      .values = context.scratch<ValueChunk>(chunks * op.value_heads)};
+  launch_prepare(context.stream, prompt);
+  launch_scan(context.stream, prompt);
+  launch_finish(context.stream, prompt);
+}
+
+}  // namespace
+}  // namespace delta_net
+
+void launch(Context& context, const ops::Step& step, const ops::DeltaNet& op) {
+  using std::to_string;
+  if (op.head_width != delta_net::kWidth || op.taps != delta_net::kTaps || op.value_heads < op.key_heads) {
+    throw Error("the GPU's delta net needs heads of " + to_string(delta_net::kWidth) + ", " +
+                    to_string(delta_net::kTaps) +
+                    " taps and a value head for each key head; this model has " + to_string(op.key_heads) +
+                    " key and " + to_string(op.value_heads) + " value heads of " + to_string(op.head_width) +
+                    ", and " + to_string(op.taps) + " taps",
+                "try --device cpu");
+  }
+  if (step.kind == ops::RowKind::kGenerated) {
+    delta_net::launch_generated(context, step, op);
+  } else {
+    delta_net::launch_prompt(context, step, op);
+  }
+}
+
+}  // namespace varve::gpu::VARVE_TARGET
