@@ -1,0 +1,124 @@
+// Looks up four code book entries in each lane at once.
+//
+// Gathers are slow, so AVX-512 searches the book with byte permutes instead. For that an entry shrinks to two
+// bytes: it has 4 values of at most 16 levels, or 8 values of at most 4.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "cpu/kernels/group.h"
+#include "quant/code_books.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace varve::cpu::HWY_NAMESPACE {
+
+template <int kEntries, int kEntryWords>
+class CodeBook {
+ public:
+  /// Its values come out with `bias` added.
+  CodeBook(Type type, int bias);
+
+  /// Byte i of `low` and of `high` make up the index of the ith entry. Writes 4 * kEntryWords words.
+  HWY_INLINE void look_up(Word low, Word high, Word* values) const;
+
+ private:
+#if HWY_TARGET == HWY_AVX3_DL
+  static constexpr int kFieldBits = 4 / kEntryWords;
+  static constexpr int kPermuteBytes = 128;
+
+  /// Entry `first + index` of both planes, for indices below `kCount`.
+  template <int kCount>
+  HWY_INLINE Words<2> search(int first, Word low, Word high) const;
+
+  alignas(kCacheLine) std::uint8_t planes_[2][kEntries] = {};
+  /// Repeated, so that the bits above a field do not matter.
+  alignas(kCacheLine) std::uint8_t levels_[64] = {};
+#else
+  std::uint32_t words_[kEntries * kEntryWords] = {};
+#endif
+};
+
+#if HWY_TARGET == HWY_AVX3_DL
+
+template <int kEntries, int kEntryWords>
+CodeBook<kEntries, kEntryWords>::CodeBook(Type type, int bias) {
+  constexpr int kFields = 8 / kFieldBits;
+  std::uint8_t* const levels = levels_;
+  std::uint8_t* levels_end = levels;
+  int index = 0;
+  for (const std::byte value : std::as_bytes(quant::code_book(type))) {
+    const auto level = static_cast<std::uint8_t>(static_cast<int>(value) + bias);
+    std::uint8_t* const found = std::find(levels, levels_end, level);
+    if (found == levels_end) *levels_end++ = level;
+    planes_[index / kFields % 2][index / kFields / 2] |= (found - levels) << (index % kFields * kFieldBits);
+    ++index;
+  }
+  for (int i = 0; i < std::ssize(levels_); ++i) levels_[i] = levels_[i % (1 << kFieldBits)];
+}
+
+template <int kEntries, int kEntryWords>
+template <int kCount>
+HWY_INLINE Words<2> CodeBook<kEntries, kEntryWords>::search(int first, Word low, Word high) const {
+  Words<2> found;
+  if constexpr (kCount == kPermuteBytes) {
+    VARVE_UNROLLED
+    for (int i = 0; i < 2; ++i) {
+      const std::uint8_t* part = planes_[i] + first;
+      found.word[i].raw =
+          _mm512_permutex2var_epi8(_mm512_load_si512(part), low.raw, _mm512_load_si512(part + 64));
+    }
+  } else {
+    constexpr int kHalf = kCount / 2;
+    const __mmask64 is_upper = kHalf == kPermuteBytes
+                                   ? _mm512_movepi8_mask(low.raw)
+                                   : _mm512_test_epi8_mask(high.raw, _mm512_set1_epi8(kHalf >> 8));
+    const Words<2> lower = search<kHalf>(first, low, high);
+    const Words<2> upper = search<kHalf>(first + kHalf, low, high);
+    VARVE_UNROLLED
+    for (int i = 0; i < 2; ++i)
+      found.word[i].raw = _mm512_mask_blend_epi8(is_upper, lower[i].raw, upper[i].raw);
+  }
+  return found;
+}
+
+template <int kEntries, int kEntryWords>
+HWY_INLINE void CodeBook<kEntries, kEntryWords>::look_up(Word low, Word high, Word* values) const {
+  Words<2> fields = search<kEntries>(0, low, high);
+  if constexpr (kEntryWords == 1) {
+    // Bring each entry's two bytes together: entries 0 and 2 in one word, 1 and 3 in the other.
+    const Word even_bytes = splat_word(0x00FF00FF);
+    fields = {{hn::BitwiseIfThenElse(even_bytes, fields[0], hn::ShiftLeft<8>(fields[1])),
+               hn::BitwiseIfThenElse(even_bytes, hn::ShiftRight<8>(fields[0]), fields[1])}};
+  }
+  VARVE_UNROLLED
+  for (int i = 0; i < 4 * kEntryWords; ++i) {
+    const Word indices = spread_fields(fields[i % 2], i / 2 * 4 * kFieldBits, kFieldBits);
+    values[i].raw = _mm512_permutexvar_epi8(indices.raw, _mm512_load_si512(levels_));
+  }
+}
+
+#else
+
+template <int kEntries, int kEntryWords>
+CodeBook<kEntries, kEntryWords>::CodeBook(Type type, int bias) {
+  int index = 0;
+  for (const std::uint32_t word : quant::code_book(type)) words_[index++] = word + bias * kEachByte;
+}
+
+template <int kEntries, int kEntryWords>
+HWY_INLINE void CodeBook<kEntries, kEntryWords>::look_up(Word low, Word high, Word* values) const {
+  VARVE_UNROLLED
+  for (int i = 0; i < 4; ++i) {
+    const Word entry = bits(low, 8 * i, 8) | moved(high, 8 * i, 8, kEntries - 256);
+    const Ints first = hn::BitCast(kI32, hn::ShiftLeft<kEntryWords - 1>(entry));
+    VARVE_UNROLLED
+    for (int j = 0; j < kEntryWords; ++j)
+      values[i * kEntryWords + j] = hn::GatherIndex(kU32, words_ + j, first);
+  }
+}
+
+#endif
+
+}  // namespace varve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,23 @@
+// The ops of ops/backend.h, for the target being compiled.
+#pragma once
+
+#include "cpu/kernels/simd.h"
+#include "ops/backend.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace varve::cpu::HWY_NAMESPACE {
+
+void run(Workspace& workspace, const ops::Step& step, const ops::Linear& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::ReadResidual& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::ReadStreams& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::MixNgrams& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::DeltaNet& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::SelectBlocks& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::Attend& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::Route& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::Experts& op);
+
+ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory);
+
+}  // namespace varve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
