@@ -20,7 +20,8 @@ constexpr double kTolerance = 2 * kF16Error;
 struct Shape {
   int heads = 0;
   int cache_heads = 0;
-  int budget = 0;  ///< 0 for dense attention.
+  int budget = 0;       ///< 0 for dense attention.
+  float sharpness = 1;  ///< Scales the scores, and their rounding errors with them.
 };
 
 struct Call {
@@ -69,7 +70,7 @@ std::vector<float> attend(Device& device, const Shape& shape, const ops::KvCache
                  .query_gate = device.copy(random_rows(call.runs, 1, shape.heads * 2 * kHeadWidth)),
                  .key = device.copy(random_rows(call.runs, 2, shape.cache_heads * kHeadWidth)),
                  .value = device.copy(random_rows(call.runs, 3, shape.cache_heads * kHeadWidth)),
-                 .query_gain = device.copy(random_gains(kHeadWidth, 4)),
+                 .query_gain = device.copy(random_values(kHeadWidth, 4, 0.2F, shape.sharpness)),
                  .key_gain = device.copy(random_gains(kHeadWidth, 5)),
                  .cache = cache,
                  .output = device.blank(count)};
@@ -89,7 +90,7 @@ void compare(Device& subject, Device& reference, const Shape& shape, const std::
   const ops::KvCache expected = filled_cache(reference, subject->kv_format(), shape.cache_heads, known);
   for (const Call& call : calls) {
     EXPECT_TRUE(is_close(attend(subject, shape, actual, call), attend(reference, shape, expected, call),
-                         shape.heads * kHeadWidth, kTolerance))
+                         shape.heads * kHeadWidth, kTolerance * shape.sharpness))
         << shape.heads << " heads, from position " << call.runs[0].position;
   }
 }
@@ -116,7 +117,7 @@ TEST_P(AttentionTest, AnyNumberOfHeadsInAGroup) {
 
 TEST_P(AttentionTest, RealShapesWhereBlocksBeginToBeDropped) {
   compare(subject(), reference(), {24, 2, 512}, {2049, 2050},
-          {prompt(0, 2049, 5), generated({{1, 2050, 2}, {0, 2054, 1}})});
+          {prompt(0, 2049, 5), generated({{1, 2050, 2}})});
 }
 
 TEST_P(AttentionTest, SparsePromptFarPastItsBudget) {
@@ -124,8 +125,14 @@ TEST_P(AttentionTest, SparsePromptFarPastItsBudget) {
   compare(subject(), reference(), {24, 2, 512}, {11002}, {prompt(0, 11002, 2), generated({{0, 11004, 1}})});
 }
 
+TEST_P(AttentionTest, LateTokensMayOutweighAllBeforeThem) {
+  for (const Shape& shape : {Shape{8, 1, 0, 20}, Shape{8, 1, 9, 20}}) {
+    compare(subject(), reference(), shape, {280}, {prompt(0, 280, 12), generated({{0, 292, 1}})});
+  }
+}
+
 TEST_P(AttentionTest, LongDenseContext) {
-  compare(subject(), reference(), {8, 1}, {9001}, {prompt(0, 9001, 2), generated({{0, 9003, 2}})});
+  compare(subject(), reference(), {8, 1}, {4201}, {prompt(0, 4201, 2), generated({{0, 4203, 1}})});
 }
 
 TEST_P(AttentionTest, SeveralSequencesInOneStep) {

@@ -60,13 +60,12 @@ VARVE_DEVICE void patch_tile(TokenTile<kTile>& tile, const TokenList& list, int 
   wave::sync_block();
 }
 
+/// Its first 262,144 tokens.
 VARVE_DEVICE void prefetch_page_table(const ops::PageTable& table, const ops::Row& row) {
   constexpr int kLineEntries = 32;
   const std::int32_t* pages = table.pages + std::int64_t{row.sequence} * table.pages_per_sequence;
-  for (int i = wave::thread() * kLineEntries; i <= row.position / ops::kPageTokens;
-       i += kThreads * kLineEntries) {
-    wave::prefetch(pages + i);
-  }
+  const int entry = wave::thread() * kLineEntries;
+  if (entry <= row.position / ops::kPageTokens) wave::prefetch(pages + entry);
 }
 
 VARVE_DEVICE void write_split(const Arguments& a, const TokenList& list,
@@ -84,7 +83,7 @@ VARVE_DEVICE void write_split(const Arguments& a, const TokenList& list,
     for (int c = 0; c < kWaveColumns / kTile; ++c) {
       VARVE_UNROLL
       for (int i = 0; i < Sums::kCount; ++i) {
-        if (Sums::slot(i) == slot) sums[c * kTile + Sums::column(i)] = softmax.sums[c].value[i];
+        if (Sums::slot(i) == slot) (sums + Sums::column(i))[c * kTile] = softmax.sums[c].value[i];
       }
     }
   }
@@ -184,7 +183,7 @@ VARVE_KERNEL(kMergeParts* kPartThreads, 1) void merge_splits(VARVE_ARGUMENT(Argu
   const int first_column = wave::block_x() * kMergeColumns;
   const std::int64_t head_index = std::int64_t{row} * a.op.heads + wave::block_y();
   const int count = selection_of(a.op).token_count(a.rows[row].position);
-  const int splits = ceil_div(count, split_tokens(count));
+
   const float gate =
       a.op.query_gate[(2 * head_index + 1) * kHeadWidth + first_column + wave::thread() % kMergeColumns];
   wave::await_inputs();
@@ -196,7 +195,7 @@ VARVE_KERNEL(kMergeParts* kPartThreads, 1) void merge_splits(VARVE_ARGUMENT(Argu
   Pack<float, 4> sums[kOwn];
   VARVE_UNROLL
   for (int i = 0; i < kOwn; ++i) {
-    const bool exists = i * kMergeParts + part < splits;
+    const bool exists = (i * kMergeParts + part) * split_tokens(count) < count;
     const std::int64_t split = a.split_index(row, wave::block_y(), i * kMergeParts + part);
     weights[i] = exists ? a.weights[split] : SplitWeight{kNoPeak, 0};
     sums[i] = exists ? load_pack<4>(a.sums + split * kHeadWidth + first_column + quad) : Pack<float, 4>{};

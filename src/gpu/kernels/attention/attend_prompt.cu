@@ -175,14 +175,19 @@ void attend_sharing(VARVE_ARGUMENT(Arguments) a) {
   TokenStream<kWaves, kTokens, kStages> stream(op.cache, list, wave::shared<TokenTile<kTokens>>());
   RunningSoftmax<kHeadTiles> softmax;
   for (int token = 0; token < list.end; token += kTokens) {
+    // The masks are asked for ahead of the barrier, and not needed until the scores are there.
     Visible visible;
     VARVE_UNROLL
     for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
-      visible[slot] = first_bits(a.first.position + rows[slot] + 1 - token);
-      if (rows[slot] >= a.dense_rows)
-        visible[slot] &= a.mask_of(rows[slot])[token / kWordBits] >> token % kWordBits;
+      visible[slot] = rows[slot] < a.dense_rows ? ~0U : a.mask_of(rows[slot])[token / kWordBits];
     }
-    softmax.add(queries, stream.next(), visible);
+    const TokenTile<kTokens>& tile = stream.next();
+    VARVE_UNROLL
+    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
+      visible[slot] =
+          visible[slot] >> token % kWordBits & first_bits(a.first.position + rows[slot] + 1 - token);
+    }
+    softmax.add(queries, tile, visible);
   }
   write_outputs(op, lines, softmax);
 }

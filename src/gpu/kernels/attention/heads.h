@@ -25,18 +25,22 @@ struct Channels {
   VARVE_DEVICE static Channels load(const float* from) {
     Channels x;
     VARVE_UNROLL
-    for (int i = 0; i < kCount; ++i) x.value[i] = from[i * kLanes + wave::lane()];
+    for (int i = 0; i < kCount; ++i) x.value[i] = (from + wave::lane())[i * kLanes];
     return x;
   }
 
   VARVE_DEVICE void store(float* to) const {
     VARVE_UNROLL
-    for (int i = 0; i < kCount; ++i) to[i * kLanes + wave::lane()] = value[i];
+    for (int i = 0; i < kCount; ++i) (to + wave::lane())[i * kLanes] = value[i];
   }
 
   VARVE_DEVICE void store(Half* to) const {
     VARVE_UNROLL
-    for (int i = 0; i < kCount; ++i) to[i * kLanes + wave::lane()] = to_f16(value[i]);
+    for (int i = 0; i < kCount; i += 2) {
+      const std::uint32_t pair = wave::pack_halves(value[i], value[i + 1]);
+      (to + wave::lane())[i * kLanes] = static_cast<Half>(pair);
+      (to + wave::lane())[(i + 1) * kLanes] = static_cast<Half>(pair >> 16);
+    }
   }
 
   float value[kCount];

@@ -22,7 +22,7 @@ struct Arguments {
 
 /// The counters of one round, which start at zero.
 struct Round {
-  int histograms[kPasses][kBins];
+  int histograms[kPasses][kBins + kLanes];  ///< The last bins take the keys that are out of the race.
   int wave_counts[kMaxPickThreads / kLanes];
 };
 
@@ -101,7 +101,7 @@ VARVE_DEVICE Cut find_cut(const Candidates& own, int budget, Round& round) {
       VARVE_UNROLL
       for (const std::uint32_t key : own.keys) {
         const std::uint32_t digit = (key >> cut.shift) - cut.prefix * kBins;
-        if (digit < kBins) wave::atomic_add(&histogram[digit], 1);
+        wave::atomic_add(&histogram[std::min<std::uint32_t>(digit, kBins + wave::lane())], 1);
       }
     }
     wave::sync_block();

@@ -11,7 +11,6 @@ namespace {
 constexpr int kWaves = 8;
 constexpr int kThreads = kWaves * kLanes;
 constexpr int kBlocksPerMultiprocessor = 2;
-constexpr int kCacheLineBytes = 128;
 
 struct Arguments {
   ops::SelectBlocks op;
@@ -23,10 +22,14 @@ struct Arguments {
 constexpr int kQueryStride = kIndexWidth + 32;
 using QueryLines = Half[kTile][kQueryStride];
 
-VARVE_DEVICE void prefetch(const void* first, int bytes) {
-  for (int at = wave::lane() * kCacheLineBytes; at < bytes; at += kLanes * kCacheLineBytes) {
-    wave::prefetch(static_cast<const std::uint8_t*>(first) + at);
-  }
+VARVE_DEVICE void prefetch_page(const ops::BlockKeyCache& cache, int sequence, int page) {
+  wave::prefetch_range(reinterpret_cast<const std::uint8_t*>(keys_of_page(cache, sequence, page)),
+                       sizeof(Half) * kPageBlocks * kIndexWidth);
+}
+
+VARVE_DEVICE void prefetch_history(const ops::History& history, int sequence) {
+  wave::prefetch_range(reinterpret_cast<const std::uint8_t*>(history.at(sequence, 0)),
+                       history.length * history.width * static_cast<int>(sizeof(float)));
 }
 
 VARVE_DEVICE void score_page(const Arguments& a, const IndexRight& queries, const ops::Row& row, int page) {
@@ -66,12 +69,11 @@ VARVE_KERNEL(kThreads, kBlocksPerMultiprocessor) void score_row(VARVE_ARGUMENT(A
   const IndexHead query_gain = IndexHead::load(op.query_gain);
   const IndexHead key_gain = IndexHead::load(op.key_gain);
   if (keeper) {
-    prefetch(op.history.at(row.sequence, 0),
-             op.history.length * op.history.width * static_cast<int>(sizeof(float)));
-    prefetch(keys_of_page(op.cache, row.sequence, old_pages), kPageBlocks * kIndexWidth * sizeof(Half));
+    prefetch_history(op.history, row.sequence);
+    prefetch_page(op.cache, row.sequence, old_pages);
   }
   for (int page = first_page; selects && page < old_pages; page += page_step) {
-    prefetch(keys_of_page(op.cache, row.sequence, page), kPageBlocks * kIndexWidth * sizeof(Half));
+    prefetch_page(op.cache, row.sequence, page);
   }
   wave::await_inputs();
 
