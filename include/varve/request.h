@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,13 @@
 
 namespace varve {
 
-/// Applied in this order: penalties, temperature, top-k, top-p, min-p. What is left unset takes the value
-/// that the model's makers recommend, with or without thinking as the prompt has it.
+struct TokenBias {
+  Token token = 0;
+  float bias = 0;  ///< Added to the token's logit. From -100, which all but bans it, to 100.
+};
+
+/// Applied in this order: penalties, bias, temperature, top-k, top-p, min-p. What is left unset takes the
+/// value that the model's makers recommend, with or without thinking as the prompt has it.
 struct Sampling {
   std::optional<float> temperature;  ///< 0 takes the likeliest token, and then no penalty is on by default.
   std::optional<int> top_k;          ///< 0 is off.
@@ -24,21 +30,53 @@ struct Sampling {
   std::optional<float>
       repetition_penalty;             ///< Scales the logits of the prompt's and reply's tokens. 1 is off.
   std::optional<std::uint64_t> seed;  ///< Random if unset.
+  std::vector<TokenBias> logit_bias;
+};
+
+/// Which of Prompt::tools a reply calls. Sampling enforces it.
+struct ToolChoice {
+  enum class Kind : std::uint8_t {
+    kAuto,      ///< Any, or none.
+    kNone,      ///< None.
+    kRequired,  ///< At least one, and there is no answer.
+    kNamed,     ///< The tool `name`, once, and there is no answer.
+  };
+
+  Kind kind = Kind::kAuto;
+  std::string name;
+  bool parallel = true;  ///< If false, the reply ends with its first call.
 };
 
 struct Request {
   Prompt prompt;
   Sampling sampling;
   std::optional<int> max_tokens;  ///< Counts reasoning too. If unset, only the context limits the reply.
+  ToolChoice tool_choice;
+  /// A JSON schema that sampling holds the answer to: {"type": "object"} is any object. Empty allows any
+  /// text.
+  std::string answer_schema;
+  std::optional<int> max_reasoning_tokens;  ///< Once it is reached, the think block is closed for the model.
+  std::vector<std::string> stop_strings;    ///< The answer ends before the first. Reasoning and calls do not.
+  std::optional<int> top_logprobs;  ///< Asks for log probabilities, with 0 to 20 alternatives for each token.
+  bool raw = false;                 ///< The whole reply is the answer, whatever tags it holds.
+};
+
+/// A natural logarithm, of the model's own distribution: before penalties, bias, masks and temperature.
+struct Logprob {
+  Token token = 0;
+  float logprob = 0;
 };
 
 struct Event {
   enum class Kind : std::uint8_t {
-    kLoading,    ///< `done` of `total` bytes of weights are on the device.
-    kReading,    ///< `done` of `total` tokens of the prompt have been read.
-    kToken,      ///< `token` was generated. Its text follows, perhaps only after further tokens.
-    kReasoning,  ///< `text` continues the reasoning.
-    kAnswer,     ///< `text` continues the answer.
+    kLoading,        ///< `done` of `total` bytes of weights are on the device.
+    kReading,        ///< `done` of `total` tokens of the prompt have been read.
+    kToken,          ///< `token` was generated. Its text follows, perhaps only after further tokens.
+    kReasoning,      ///< `text` continues the reasoning.
+    kAnswer,         ///< `text` continues the answer.
+    kToolCall,       ///< A call begins, to the tool that `text` names.
+    kToolArguments,  ///< `text` continues the JSON of that call's arguments.
+    kToolCallEnd,    ///< That call is whole. It is not sent for a call that a limit cut short.
   };
 
   Kind kind = Kind::kAnswer;
@@ -46,6 +84,10 @@ struct Event {
   Token token = 0;
   std::int64_t done = 0;
   std::int64_t total = 0;
+  bool in_reasoning = false;  ///< Whether `token` belongs to the think block.
+  /// If asked for: that of `token`, and then those of the likeliest tokens, best first. It lasts only for the
+  /// call.
+  std::span<const Logprob> logprobs;
 };
 
 /// Called on the thread that made the request, at least once for each chunk of a prompt and for each token.
@@ -58,6 +100,8 @@ struct Reply {
     kMaxTokens,    ///< Request::max_tokens was reached.
     kContextFull,  ///< The context has no room for another token.
     kCancelled,    ///< The handler returned false.
+    kToolCalls,    ///< The model ended its turn, and waits for the results of its calls.
+    kStopString,   ///< One of Request::stop_strings turned up.
   };
 
   Finish finish = Finish::kStop;
@@ -65,6 +109,9 @@ struct Reply {
   std::string answer;
   std::vector<Token> tokens;  ///< With the token that ended the turn.
   int cached_tokens = 0;      ///< Of the prompt, which did not have to be read again.
+  std::vector<ToolCall> tool_calls;
+  std::string stop_string;   ///< The one that ended the answer.
+  int reasoning_tokens = 0;  ///< How many of `tokens` belong to the think block.
 };
 
 }  // namespace varve
