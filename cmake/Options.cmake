@@ -19,6 +19,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>"
 if(VARVE_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${VARVE_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
+  # With sanitizers, g++ gives this warning wrongly inside the standard library.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${VARVE_SANITIZE})
 endif()
 
