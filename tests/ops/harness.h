@@ -19,6 +19,8 @@ struct Subject {
   std::function<std::unique_ptr<ops::Backend>()> make;  ///< Gives null where this machine cannot run it.
 };
 
+inline std::ostream& operator<<(std::ostream& out, const Subject& subject) { return out << subject.name; }
+
 /// Defined by each test program.
 std::vector<Subject> subjects();
 

@@ -73,9 +73,15 @@ TEST_P(LinearTest, ShortRowsAndMixedTypes) {
   for (const int columns : {32, 64, 160, 320, 640}) {
     const Problem problem(columns, {{Type::Q8_0, 133}, {Type::BF16, 48}, {Type::F32, 1}, {Type::IQ4_NL, 64}});
     problem.check(subject(), reference(), RowKind::kGenerated, 11);
-    problem.check(subject(), reference(), RowKind::kPrompt, 1);
     problem.check(subject(), reference(), RowKind::kPrompt, 141);
+    Problem(columns, {{Type::Q8_0, 133}, {Type::F32, 48}}).check(subject(), reference(), RowKind::kPrompt, 1);
   }
+}
+
+TEST_P(LinearTest, PromptsThatFillTilesOfEverySize) {
+  // So many weight rows that a card keeps its largest tiles.
+  const Problem problem(160, {{Type::Q4_0, 17000}});
+  for (const int size : {50, 90, 130}) problem.check(subject(), reference(), RowKind::kPrompt, size);
 }
 
 TEST_P(LinearTest, RealShapes) {

@@ -17,36 +17,43 @@ constexpr int kMaxThreads = 1024;
 constexpr int kQuadsPerThread = 2;
 constexpr int kMixThreads = 128;
 
-template <class Output>
+/// Rows of floats, with the interface of RoundedRows.
+struct FloatRows {
+  float* values;
+  int pitch;
+
+  static FloatRows in_scratch(Context& context, std::int64_t rows, int columns) {
+    return {context.scratch<float>(rows * columns), columns};
+  }
+  VARVE_DEVICE void store(std::int64_t row, int quad, const Quad& x) const {
+    store_pack(values + row * pitch + 4 * quad, x);
+  }
+  [[nodiscard]] VARVE_DEVICE Quad load(std::int64_t row, int quad) const {
+    return load_pack<4>(values + row * pitch + 4 * quad);
+  }
+};
+
+template <class Rows>
 struct Normalise {
   ops::ReadResidual op;
   int streams;
-  Output* output;
+  Rows output;
 };
 
-VARVE_DEVICE void store_quad(float* at, const Quad& x) { store_pack(at, x); }
-VARVE_DEVICE void store_quad(Half* at, const Quad& x) { store_halves(at, x); }
-
-VARVE_DEVICE Quad load_quad(const float* at) { return load_pack<4>(at); }
-VARVE_DEVICE Quad load_quad(const Half* at) {
-  const auto x = load_pack<4>(at);
-  return {{from_f16(x[0]), from_f16(x[1]), from_f16(x[2]), from_f16(x[3])}};
-}
-
 /// A block applies the pending write to one stream of one row, and normalises it.
-template <class Output>
+template <class Rows>
 VARVE_KERNEL(kMaxThreads, 1)
-void normalise(Normalise<Output> arguments) {
+void normalise(Normalise<Rows> arguments) {
   const ops::ReadResidual& op = arguments.op;
   const int row = wave::block_x() / arguments.streams;
+  const int stream = wave::block_x() % arguments.streams;
   const std::int64_t start = std::int64_t{wave::block_x()} * op.width;
   const auto column = [](int i) { return 4 * (wave::thread() + i * wave::threads()); };
 
   Quad gains[kQuadsPerThread] = {};
   VARVE_UNROLL
   for (int i = 0; i < kQuadsPerThread; ++i) {
-    if (column(i) < op.width)
-      gains[i] = load_quad(op.gain + wave::block_x() % arguments.streams * op.width + column(i));
+    if (column(i) < op.width) gains[i] = load_pack<4>(op.gain + stream * op.width + column(i));
   }
   wave::await_inputs();
 
@@ -57,8 +64,8 @@ void normalise(Normalise<Output> arguments) {
   VARVE_UNROLL
   for (int i = 0; i < kQuadsPerThread; ++i) {
     if (column(i) >= op.width) continue;
-    values[i] = load_quad(op.residual + start + column(i));
-    if (pending) written[i] = load_quad(op.write.output + std::int64_t{row} * op.width + column(i));
+    values[i] = load_pack<4>(op.residual + start + column(i));
+    if (pending) written[i] = load_pack<4>(op.write.output + std::int64_t{row} * op.width + column(i));
   }
   float squares = 0;
   VARVE_UNROLL
@@ -68,7 +75,7 @@ void normalise(Normalise<Output> arguments) {
       values[i][j] = fmaf(weight, written[i][j], values[i][j]);
       squares = fmaf(values[i][j], values[i][j], squares);
     }
-    if (pending && column(i) < op.width) store_quad(op.residual + start + column(i), values[i]);
+    if (pending && column(i) < op.width) store_pack(op.residual + start + column(i), values[i]);
   }
 
   const float scale = wave::fast_rsqrt(
@@ -77,26 +84,28 @@ void normalise(Normalise<Output> arguments) {
   for (int i = 0; i < kQuadsPerThread; ++i) {
     VARVE_UNROLL
     for (int j = 0; j < 4; ++j) values[i][j] *= scale * gains[i][j];
-    if (column(i) < op.width) store_quad(arguments.output + start + column(i), values[i]);
+    if (column(i) < op.width) arguments.output.store(row, (stream * op.width + column(i)) / 4, values[i]);
   }
+  const int padding = arguments.streams * op.width + column(0);
+  if (stream == 0 && padding < arguments.output.pitch) arguments.output.store(row, padding / 4, {});
 }
 
-template <class Output>
-void launch_normalise(Context& context, int rows, const Normalise<Output>& arguments) {
+template <class Rows>
+void launch_normalise(Context& context, int rows, const Normalise<Rows>& arguments) {
   const int threads = round_up(ceil_div(arguments.op.width, 4 * kQuadsPerThread), wave::kLanes);
   if (threads > kMaxThreads) {
     throw Error("a model of width " + std::to_string(arguments.op.width) + " is too wide for the GPU kernels",
                 "use --device cpu");
   }
-  context.stream.launch(normalise<Output>,
-                        {{rows * arguments.streams}, threads, wave::kLanes * sizeof(float)}, arguments);
+  context.stream.launch(normalise<Rows>, {{rows * arguments.streams}, threads, wave::kLanes * sizeof(float)},
+                        arguments);
 }
 
 template <class Normed>
 struct Mix {
   int streams;
   int width;
-  const Normed* normed;
+  Normed normed;
   const float* gates;
   const float* injected;  ///< Null before the head.
   float* output;
@@ -118,21 +127,21 @@ void mix_streams(Mix<Normed> mix) {
   VARVE_UNROLL_BY(4)
   for (int stream = 0; stream < mix.streams; ++stream) {
     const std::int64_t at = (row * mix.streams + stream) * mix.width + 4 * quad;
-    const Quad gates = load_quad(mix.gates + at);
-    const Quad normed = load_quad(mix.normed + at);
+    const Quad gates = load_pack<4>(mix.gates + at);
+    const Quad normed = mix.normed.load(row, stream * mix.width / 4 + quad);
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) sum[i] = fmaf(share * wave::sigmoid(gates[i]), normed[i], sum[i]);
   }
-  store_quad(mix.output + row * mix.width + 4 * quad, sum);
+  store_pack(mix.output + row * mix.width + 4 * quad, sum);
   if (injects) mix.write_weights[row * mix.streams + quad] = 2 * wave::sigmoid(injected * share);
 }
 
-void project_down(Context& context, const ops::Step& step, const float* normed,
+void project_down(Context& context, const ops::Step& step, const FloatRows& normed,
                   std::span<const ops::Projection> down) {
-  project(context, step, {normed}, down);
+  project(context, step, {normed.values}, down);
 }
 
-void project_down(Context& context, const ops::Step& step, const Half* normed,
+void project_down(Context& context, const ops::Step& step, const RoundedRows& normed,
                   std::span<const ops::Projection> down) {
   launch_matmul(context, {.input = normed, .rows = step.size, .projections = down});
 }
@@ -142,7 +151,7 @@ template <class Normed>
 void read_streams(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
   const std::int64_t rows = step.size;
   auto* gates = context.scratch<float>(rows * op.up.rows);
-  auto* normed = context.scratch<Normed>(rows * op.up.rows);
+  const auto normed = Normed::in_scratch(context, rows, op.up.rows);
   const ops::Projection down[] = {{op.down, context.scratch<float>(rows * op.down.rows)},
                                   {op.inject, context.scratch<float>(rows * op.streams)}};
   const ops::Projection up[] = {{op.up, gates}};
@@ -161,12 +170,12 @@ void read_streams(Context& context, const ops::Step& step, const ops::ReadStream
 }  // namespace
 
 void launch(Context& context, const ops::Step& step, const ops::ReadResidual& op) {
-  launch_normalise<float>(context, step.size, {op, 1, op.output});
+  launch_normalise<FloatRows>(context, step.size, {op, 1, {op.output, op.width}});
 }
 
 void launch(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
-  step.kind == ops::RowKind::kPrompt ? read_streams<Half>(context, step, op)
-                                     : read_streams<float>(context, step, op);
+  step.kind == ops::RowKind::kPrompt ? read_streams<RoundedRows>(context, step, op)
+                                     : read_streams<FloatRows>(context, step, op);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

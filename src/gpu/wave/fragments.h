@@ -16,6 +16,8 @@ struct Factor {
 
   VARVE_DEVICE static int line(int slot) { return thread() % kLanes / kShares + 8 * slot; }
   VARVE_DEVICE static int share() { return thread() % kShares; }
+  /// The first of the two terms in a word of a share, in a factor that was loaded from memory.
+  VARVE_DEVICE static int term(int share, int word) { return 2 * share + 8 * word; }
 
   /// Two terms of a line.
   VARVE_DEVICE std::uint32_t& pair(int slot, int word) {

@@ -84,6 +84,15 @@ VARVE_DEVICE float block_sum(float value, float* slots) {
   return sum(lane() < threads() / kLanes ? slots[lane()] : 0.0F);
 }
 
+/// Loads a factor from shared memory: term k of line i is `tile[i * stride + k]`, or `tile[k * stride + i]`
+/// if `kTransposed`. Rows start at 16-byte boundaries; an odd number of those between rows avoids bank
+/// conflicts.
+template <Side kSide, bool kTransposed = false>
+VARVE_DEVICE Factor<kSide> load_factor(const Half* tile, int stride) {
+  return load_factor_from<kSide, kTransposed>(
+      [&](int row, int piece) { return tile + row * stride + 8 * piece; });
+}
+
 VARVE_DEVICE float sigmoid(float x) { return fast_reciprocal(1 + fast_exp(-x)); }
 VARVE_DEVICE float silu(float x) { return x * sigmoid(x); }
 

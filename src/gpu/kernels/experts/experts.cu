@@ -16,13 +16,11 @@ struct Stages {
       : down{{network.down, context.scratch<float>(count * network.down.rows)}},
         gate_up{{network.gate, context.scratch<float>(count * network.gate.rows)},
                 {network.up, context.scratch<float>(count * network.up.rows)}},
-        hidden{.values = gate_up[0].output, .kind = Input::Kind::kSwiglu, .up = gate_up[1].output},
-        hidden_values(count * network.gate.rows) {}
+        hidden{.values = gate_up[0].output, .kind = Input::Kind::kSwiglu, .up = gate_up[1].output} {}
 
   ops::Projection down[1];
   ops::Projection gate_up[2];
   Input hidden;
-  std::int64_t hidden_values;
 };
 
 struct Sum {
@@ -91,11 +89,11 @@ void multiply_generated(Context& context, int rows, const ops::Experts& op, cons
 const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Experts& op, const Stages& routed,
                                     const Stages& shared) {
   const int width = (op.shared.present() ? op.shared : op.routed).gate.columns;
-  const Half* input = round_input(context, {op.input}, std::int64_t{rows} * width);
+  const RoundedRows input = round_input(context, {op.input}, rows, width);
   const auto run = [&](const Stages& stages, int count, const Grouping& groups) {
     launch_matmul(context,
                   {input, count, stages.gate_up, groups.tiles, groups.tile_count, groups.input_rows});
-    const Half* hidden = round_input(context, stages.hidden, stages.hidden_values);
+    const RoundedRows hidden = round_input(context, stages.hidden, count, stages.down[0].weights.columns);
     launch_matmul(context, {hidden, count, stages.down, groups.tiles, groups.tile_count});
   };
   if (op.shared.present()) run(shared, rows, {});

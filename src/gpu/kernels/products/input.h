@@ -31,9 +31,4 @@ struct Input {
   }
 };
 
-VARVE_DEVICE void store_halves(Half* at, const Quad& x) {
-  store_pack<2>(reinterpret_cast<std::uint32_t*>(at),
-                {{wave::pack_halves(x[0], x[1]), wave::pack_halves(x[2], x[3])}});
-}
-
 }  // namespace varve::gpu::VARVE_TARGET

@@ -9,8 +9,7 @@ namespace varve::gpu::VARVE_TARGET {
 void project(Context& context, const ops::Step& step, const Input& input,
              std::span<const ops::Projection> projections) {
   if (step.kind == ops::RowKind::kPrompt) {
-    const Half* rounded =
-        round_input(context, input, std::int64_t{step.size} * projections[0].weights.columns);
+    const RoundedRows rounded = round_input(context, input, step.size, projections[0].weights.columns);
     return launch_matmul(context, {.input = rounded, .rows = step.size, .projections = projections});
   }
   Matvec products[ops::Linear::kMaxProjections];

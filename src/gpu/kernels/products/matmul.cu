@@ -18,23 +18,14 @@ namespace {
 
 using wave::kTile;
 using wave::Left;
-using wave::Right;
+using wave::Panel;
 using wave::Sums;
 
-constexpr int kWaves = 4;
-constexpr int kThreads = kWaves * wave::kLanes;
+constexpr int kThreads = Panel::kWaves * wave::kLanes;
 constexpr int kWeightTiles = 2;
 constexpr int kWaveWeightRows = kWeightTiles * kTile;
-constexpr int kBlockWeightRows = kWaves * kWaveWeightRows;
-constexpr int kInputTiles = 8;
-constexpr int kMaxTileRows = kInputTiles * kTile;
-
-constexpr int kStepColumns = Left::kShares * quant::kGroupValues;
-constexpr int kStepProducts = kStepColumns / kTile;
-constexpr int kPieceValues = wave::kCopyBytes / sizeof(Half);
-constexpr int kStepPieces = kStepColumns / kPieceValues;
-constexpr int kGroupPieces = quant::kGroupValues / kPieceValues;
-static_assert(Left::kShares == 4 && Left::kShareWords == 2, "a piece of a group feeds two products");
+constexpr int kBlockWeightRows = Panel::kWaves * kWaveWeightRows;
+constexpr int kStepColumns = Panel::kTerms;
 
 struct Job {
   ops::Projection projection;
@@ -49,23 +40,16 @@ struct Job {
 struct Arguments {
   Job job[ops::Linear::kMaxProjections];
   int jobs = 0;
-  const Half* input = nullptr;
+  RoundedRows input;
   int rows = 0;
   int tile_rows = 0;
   const RowTile* tiles = nullptr;
   const std::int32_t* input_rows = nullptr;
 };
 
-/// Shared memory holds the tile's input row numbers, two steps of inputs, the code book and the weights.
-constexpr int kRowListBytes = kMaxTileRows * sizeof(int);
+/// Shared memory holds two panels of inputs and where their rows start; then the code book and the weights.
 constexpr int input_bytes(int tile_rows) {
-  return kRowListBytes + 2 * tile_rows * kStepColumns * static_cast<int>(sizeof(Half));
-}
-
-/// Where a piece of an input row lies in its step, such that neither copies nor loads meet in a bank.
-VARVE_DEVICE int swizzled(int row, int share, int piece_in_group) {
-  const int piece = (Left::kShares * piece_in_group + share) ^ (row % 2 * 4) ^ (piece_in_group & 2);
-  return row * kStepColumns + piece * kPieceValues;
+  return tile_rows * static_cast<int>(2 * sizeof(Half) * Panel::kTerms + sizeof(const Half*));
 }
 
 /// One group of weights as 16 pairs of f16.
@@ -100,7 +84,7 @@ VARVE_DEVICE Pack<std::uint32_t, 16> expand(const std::uint8_t* slab, int group,
   return pairs;
 }
 
-using WeightFactors = Left[kWeightTiles][kStepProducts];
+using WeightFactors = wave::PanelFactors[kWeightTiles];
 
 /// A wave's weight rows.
 struct WaveWeights {
@@ -147,47 +131,27 @@ struct WaveWeights {
 
 /// The block's input rows.
 struct BlockInputs {
-  const Half* input;
-  int columns;
   int size;
   int tile_rows;
 
-  [[nodiscard]] VARVE_DEVICE static int* row_list() { return wave::shared<int>(); }
-  [[nodiscard]] VARVE_DEVICE Half* buffer(int step) const {
-    return reinterpret_cast<Half*>(wave::shared() + kRowListBytes) + step % 2 * tile_rows * kStepColumns;
+  [[nodiscard]] VARVE_DEVICE Panel panel(int index) const {
+    return {wave::shared<Half>() + index * tile_rows * Panel::kTerms, tile_rows};
+  }
+  [[nodiscard]] VARVE_DEVICE const Half** starts() const {
+    return reinterpret_cast<const Half**>(panel(2).memory);
   }
 
-  /// Columns past the end become zeros. Rows past the end stay as they are, and reach only sums that are
-  /// dropped.
+  /// Lines past the last row stay as they are, and reach only sums that are dropped.
   VARVE_DEVICE void fetch(int step) const {
-    const int piece = wave::thread() % kStepPieces;
-    const int column = step * kStepColumns + piece * kPieceValues;
-    const Half* from = input + (column < columns ? column : 0);
-    VARVE_UNROLL_BY(4)
-    for (int row = wave::thread() / kStepPieces; row < size; row += kThreads / kStepPieces) {
-      wave::copy_async(buffer(step) + swizzled(row, piece / kGroupPieces, piece % kGroupPieces),
-                       from + std::int64_t{row_list()[row]} * columns, column < columns);
-    }
-  }
-
-  VARVE_DEVICE void multiply(int step, int input_tile, const WeightFactors& weights,
-                             Sums (&sums)[kWeightTiles]) const {
-    const Half* rows = buffer(step) + input_tile * kTile * kStepColumns;
+    constexpr int kRowsAtOnce = kThreads / Panel::kPieces;
+    static_assert(kRowsAtOnce % 8 == 0, "a thread's rows share one swizzle");
+    const int piece = wave::thread() % Panel::kPieces;
+    const int first = wave::thread() / Panel::kPieces;
+    const int column = step * kStepColumns + piece * Panel::kPieceTerms;
+    Half* to = panel(step % 2).piece(first, piece);
     VARVE_UNROLL
-    for (int piece = 0; piece < kGroupPieces; ++piece) {
-      Right inputs[2];
-      VARVE_UNROLL
-      for (int slot = 0; slot < Right::kLinesPerLane; ++slot) {
-        const Half* at = rows + swizzled(Right::line(slot), Right::share(), piece);
-        const auto pairs = load_pack<4>(reinterpret_cast<const std::uint32_t*>(at));
-        VARVE_UNROLL
-        for (int i = 0; i < 4; ++i) inputs[i / 2].pair(slot, i % 2) = pairs[i];
-      }
-      VARVE_UNROLL
-      for (int i = 0; i < 2 * kWeightTiles; ++i) {
-        wave::multiply_add(sums[i % kWeightTiles], weights[i % kWeightTiles][2 * piece + i / kWeightTiles],
-                           inputs[i / kWeightTiles]);
-      }
+    for (int row = 0; row < Panel::kMaxLines; row += kRowsAtOnce) {
+      if (first + row < size) wave::copy_async(to + row * Panel::kTerms / 2, starts()[first + row] + column);
     }
   }
 };
@@ -204,69 +168,57 @@ VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) argument
   const Job& job = arguments.job[index];
   const ops::Matrix& matrix = job.projection.weights;
 
-  const int weight_row =
+  const int wave_row =
       (wave::block_x() - job.first_block) * kBlockWeightRows + wave::index() * kWaveWeightRows;
-  const bool has_weights = weight_row < matrix.rows;
+  const int weight_row = std::min(wave_row, matrix.rows - 1);
   std::uint8_t* book = wave::shared() + input_bytes(arguments.tile_rows);
   const WaveWeights weights{.job = job,
                             .first = matrix[tile.expert].data + std::int64_t{weight_row} * job.row_bytes,
                             .last_row = matrix.rows - 1 - weight_row,
                             .stage = book + job.book.bytes + wave::index() * kWaveWeightRows * job.pitch,
                             .book = job.book.stage(book)};
-  if (has_weights) weights.fetch(0);
+  weights.fetch(0);
 
-  const BlockInputs inputs{arguments.input, matrix.columns, tile.size, arguments.tile_rows};
-  for (int row = wave::thread(); row < tile.size; row += kThreads) {
-    BlockInputs::row_list()[row] =
-        arguments.input_rows != nullptr ? arguments.input_rows[tile.first + row] : tile.first + row;
+  const BlockInputs inputs{tile.size, arguments.tile_rows};
+  static_assert(Panel::kMaxLines <= kThreads);
+  if (const int row = tile.first + wave::thread(); wave::thread() < tile.size) {
+    const std::int64_t input_row = arguments.input_rows != nullptr ? arguments.input_rows[row] : row;
+    inputs.starts()[wave::thread()] = arguments.input.values + input_row * arguments.input.pitch;
   }
   wave::sync_block();
   inputs.fetch(0);
 
-  Sums sums[kInputTiles][kWeightTiles];
-  const int steps = ceil_div(matrix.columns, kStepColumns);
+  wave::PanelSums sums[kWeightTiles];
+  const int steps = arguments.input.pitch / kStepColumns;
   for (int step = 0; step < steps; ++step) {
     wave::commit_copies();
     wave::await_copies();
+    wave::publish_panel();
     wave::sync_block();
     if (step + 1 < steps) inputs.fetch(step + 1);
-    if (!has_weights) continue;
 
     WeightFactors factors;
     quant::with_format(matrix.type, [&](auto format) { weights.unpack<decltype(format)>(step, factors); });
     wave::sync_wave();
     if (job.slab_steps == 1 || step % 2 == 1) weights.fetch(job.slab_steps == 1 ? step + 1 : (step + 1) / 2);
-    VARVE_UNROLL
-    for (int i = 0; i < kInputTiles; ++i) {
-      if (i * kTile < tile.size) inputs.multiply(step, i, factors, sums[i]);
-    }
+    wave::multiply_panel(sums, factors, inputs.panel(step % 2), tile.size);
   }
 
-  float* output = job.projection.output + std::int64_t{tile.first} * matrix.rows + weight_row;
+  float* output = job.projection.output + std::int64_t{tile.first} * matrix.rows + wave_row;
+  const int width = matrix.rows;
   VARVE_UNROLL
-  for (int i = 0; i < kInputTiles * kWeightTiles * Sums::kCount; ++i) {
-    const int input_tile = i / (kWeightTiles * Sums::kCount);
-    const int weight_tile = i / Sums::kCount % kWeightTiles;
-    const int row = input_tile * kTile + Sums::column(i % Sums::kCount);
-    const int column = weight_tile * kTile + Sums::row(i % Sums::kCount);
-    if (row < tile.size && column <= weights.last_row) {
-      output[row * matrix.rows + column] = sums[input_tile][weight_tile].value[i % Sums::kCount];
+  for (int input_tile = 0; input_tile < Panel::kMaxLines / kTile; ++input_tile) {
+    if (input_tile * kTile >= tile.size) break;
+    VARVE_UNROLL
+    for (int i = 0; i < kWeightTiles * Sums::kCount; ++i) {
+      const int weight_tile = i / Sums::kCount;
+      const int row = input_tile * kTile + Sums::column(i % Sums::kCount);
+      const int column = weight_tile * kTile + Sums::row(i % Sums::kCount);
+      if (row < tile.size && wave_row + column < width) {
+        output[row * width + column] = sums[weight_tile][input_tile].value[i % Sums::kCount];
+      }
     }
   }
-}
-
-struct Rounding {
-  Input input;
-  Half* output;
-  std::int64_t quads;
-};
-
-constexpr int kRoundingThreads = 256;
-
-VARVE_KERNEL(kRoundingThreads, 1) void round_to_halves(Rounding rounding) {
-  wave::await_inputs();
-  const std::int64_t quad = std::int64_t{wave::block_x()} * kRoundingThreads + wave::thread();
-  if (quad < rounding.quads) store_halves(rounding.output + 4 * quad, rounding.input.read(quad));
 }
 
 Job job_for(const Context& context, const ops::Projection& projection) {
@@ -295,8 +247,8 @@ int weight_bytes(const Context& context, std::span<const ops::Projection> projec
 
 int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections) {
   const int room = context.stream.properties().shared_bytes - weight_bytes(context, projections);
-  int rows = kMaxTileRows;
-  while (input_bytes(rows) > room) rows -= kTile;
+  int rows = Panel::kMaxLines;
+  while (input_bytes(rows) > room) rows -= Panel::kLineGrain;
   return rows;
 }
 
@@ -316,18 +268,12 @@ void launch_matmul(Context& context, const Matmul& matmul) {
   if (matmul.tiles == nullptr) {
     // Smaller tiles unpack more often, but that is better than idle multiprocessors. The sums do not change.
     const int wanted_tiles = ceil_div(context.stream.properties().multiprocessors, blocks.x);
-    arguments.tile_rows = std::min(arguments.tile_rows, round_up(ceil_div(matmul.rows, wanted_tiles), kTile));
+    arguments.tile_rows =
+        std::min(arguments.tile_rows, round_up(ceil_div(matmul.rows, wanted_tiles), Panel::kLineGrain));
   }
   blocks.y = matmul.tiles != nullptr ? matmul.tile_count : ceil_div(matmul.rows, arguments.tile_rows);
   const int shared_bytes = input_bytes(arguments.tile_rows) + weight_bytes(context, matmul.projections);
   context.stream.launch(multiply_tiles, {blocks, kThreads, shared_bytes}, arguments);
-}
-
-const Half* round_input(Context& context, const Input& input, std::int64_t count) {
-  const Rounding rounding{input, context.scratch<Half>(count), count / 4};
-  const int blocks = static_cast<int>(ceil_div<std::int64_t>(rounding.quads, kRoundingThreads));
-  context.stream.launch(round_to_halves, {{blocks}, kRoundingThreads}, rounding);
-  return rounding.output;
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

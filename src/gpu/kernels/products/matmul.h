@@ -3,7 +3,7 @@
 #include <span>
 
 #include "gpu/context.h"
-#include "gpu/kernels/products/input.h"
+#include "gpu/kernels/products/rounded_rows.h"
 #include "ops/linear.h"
 
 namespace varve::gpu::VARVE_TARGET {
@@ -17,7 +17,7 @@ struct RowTile {
 
 /// Matrices times the rows of a prompt.
 struct Matmul {
-  const Half* input = nullptr;
+  RoundedRows input;
   int rows = 0;                                  ///< Of each output.
   std::span<const ops::Projection> projections;  ///< Absent matrices are skipped.
 
@@ -32,8 +32,5 @@ struct Matmul {
 int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections);
 
 void launch_matmul(Context& context, const Matmul& matmul);
-
-/// Rounds `count` values to f16, in scratch memory.
-const Half* round_input(Context& context, const Input& input, std::int64_t count);
 
 }  // namespace varve::gpu::VARVE_TARGET

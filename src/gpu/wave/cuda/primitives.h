@@ -21,7 +21,7 @@ VARVE_DEVICE int blocks_x() { return static_cast<int>(gridDim.x); }
 /// The block's Launch::shared_bytes, not cleared.
 template <class T = std::uint8_t>
 VARVE_DEVICE T* shared() {
-  extern __shared__ __align__(128) std::uint8_t shared_memory[];
+  extern __shared__ __align__(1024) std::uint8_t shared_memory[];
   return reinterpret_cast<T*>(shared_memory);
 }
 
@@ -72,11 +72,20 @@ VARVE_DEVICE int dot4(std::uint32_t a, std::uint32_t b, int sum) {
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
 }
 
-/// These are good to a few units in the last place.
-VARVE_DEVICE float fast_exp(float x) { return __expf(x); }
-VARVE_DEVICE float fast_exp2(float x) { return exp2f(x); }
-VARVE_DEVICE float fast_reciprocal(float x) { return __fdividef(1, x); }
-VARVE_DEVICE float fast_rsqrt(float x) { return rsqrtf(x); }
+/// These are good to a few units in the last place, and take subnormals for zero.
+VARVE_DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+VARVE_DEVICE float fast_exp(float x) { return fast_exp2(x * 1.44269504F); }
+VARVE_DEVICE float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+VARVE_DEVICE float fast_rsqrt(float x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 /// Two f16 in a word, `low` first. Rounds as to_f16 does.
 VARVE_DEVICE std::uint32_t pack_halves(float low, float high) {
@@ -155,16 +164,15 @@ VARVE_DEVICE void prefetch_range(const std::uint8_t* at, int bytes) {
 
 namespace varve::gpu::VARVE_TARGET::wave {
 
-/// Loads a factor from shared memory: term k of line i is `tile[i * stride + k]`, or `tile[k * stride + i]`
-/// if `kTransposed`. Rows start at 16-byte boundaries; an odd number of those between rows avoids bank
-/// conflicts.
-template <Side kSide, bool kTransposed = false>
-VARVE_DEVICE Factor<kSide> load_factor(const Half* tile, int stride) {
+/// Loads a factor from shared memory. `piece_at(row, piece)` is the address of a row's first or second 8
+/// values. A row is a line of terms, or one term of every line if `kTransposed`.
+template <Side kSide, bool kTransposed = false, class Locator>
+VARVE_DEVICE Factor<kSide> load_factor_from(const Locator& piece_at) {
   // Each 8 lanes name the rows of one 8 x 8 quarter, in the order of Factor::words.
   const int quarter = thread() % kLanes / 8;
   const bool rows_first = (kSide == Side::kLeft) != kTransposed;
   const int row = thread() % 8 + 8 * (rows_first ? quarter % 2 : quarter / 2);
-  const unsigned address = shared_address(tile + row * stride + 8 * (rows_first ? quarter / 2 : quarter % 2));
+  const unsigned address = shared_address(piece_at(row, rows_first ? quarter / 2 : quarter % 2));
   Factor<kSide> factor;
   auto& w = factor.words;
   if constexpr (kTransposed) {

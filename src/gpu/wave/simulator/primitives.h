@@ -111,17 +111,16 @@ inline void prefetch_range(const std::uint8_t* /*at*/, int /*bytes*/) {}
 
 namespace varve::gpu::VARVE_TARGET::wave {
 
-template <Side kSide, bool kTransposed = false>
-Factor<kSide> load_factor(const Half* tile, int stride) {
-  if (reinterpret_cast<std::uintptr_t>(tile) % 16 != 0 || stride % 8 != 0)
-    lanes::fail("a tile is not aligned");
+template <Side kSide, bool kTransposed = false, class Locator>
+Factor<kSide> load_factor_from(const Locator& piece_at) {
   const auto at = [&](int line, int term) -> std::uint32_t {
-    return kTransposed ? tile[term * stride + line] : tile[line * stride + term];
+    const int column = kTransposed ? line : term;
+    return load_pack<8>(piece_at(kTransposed ? term : line, column / 8))[column % 8];
   };
   Factor<kSide> factor{};
   for (int slot = 0; slot < 2; ++slot) {
     for (int word = 0; word < 2; ++word) {
-      const int term = 2 * factor.share() + 8 * word;
+      const int term = factor.term(factor.share(), word);
       factor.pair(slot, word) = at(factor.line(slot), term) | at(factor.line(slot), term + 1) << 16;
     }
   }

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "gpu/context.h"
+#include "gpu/kernels/products/input.h"
+#include "gpu/wave/panel.h"
+#include "quant/group.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+/// A prompt's rows as f16, as the tile kernel reads them: padded with zeros to whole panels, and in the order
+/// of terms that lets a lane's share of a panel be one group of weights.
+struct RoundedRows {
+  Half* values = nullptr;
+  int pitch = 0;
+
+  static RoundedRows in_scratch(Context& context, std::int64_t rows, int columns) {
+    const int pitch = round_up(columns, wave::Panel::kTerms);
+    return {context.scratch<Half>(rows * pitch), pitch};
+  }
+
+  /// Columns [4 * quad, 4 * quad + 4) of a row.
+  VARVE_DEVICE void store(std::int64_t row, int quad, const Quad& x) const {
+    *pair(row, quad, 0) = wave::pack_halves(x[0], x[1]);
+    *pair(row, quad, 1) = wave::pack_halves(x[2], x[3]);
+  }
+
+  [[nodiscard]] VARVE_DEVICE Quad load(std::int64_t row, int quad) const {
+    const auto low = bits_as<Pack<Half, 2>>(*pair(row, quad, 0));
+    const auto high = bits_as<Pack<Half, 2>>(*pair(row, quad, 1));
+    return {{from_f16(low[0]), from_f16(low[1]), from_f16(high[0]), from_f16(high[1])}};
+  }
+
+ private:
+  static_assert(wave::Left::kShares * quant::kGroupValues == wave::Panel::kTerms &&
+                wave::Left::kShareWords == 2);
+
+  /// A group's quads go to successive tiles.
+  [[nodiscard]] VARVE_DEVICE std::uint32_t* pair(std::int64_t row, unsigned quad, int word) const {
+    const unsigned group = quad / quant::kGroupWords;
+    const unsigned tile = group / wave::Left::kShares * quant::kGroupWords + quad % quant::kGroupWords;
+    const unsigned term =
+        tile * wave::kTile + wave::Left::term(static_cast<int>(group % wave::Left::kShares), word);
+    return reinterpret_cast<std::uint32_t*>(values + row * pitch + term);
+  }
+};
+
+/// Rounds an input of [rows, columns], in scratch memory.
+RoundedRows round_input(Context& context, const Input& input, int rows, int columns);
+
+}  // namespace varve::gpu::VARVE_TARGET
