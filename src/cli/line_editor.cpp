@@ -2,7 +2,6 @@
 
 #include <histedit.h>
 #include <langinfo.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <clocale>
@@ -11,6 +10,7 @@
 #include <string_view>
 
 #include "cli/interrupt.h"
+#include "cli/terminal.h"
 
 namespace varve::cli {
 namespace {
@@ -26,9 +26,30 @@ void use_utf8_locale() {
 const char* first_prompt(EditLine* /*editor*/) { return "> "; }
 const char* further_prompt(EditLine* /*editor*/) { return "  "; }
 
-bool more_is_waiting() {
-  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-  return poll(&input, 1, 0) > 0;
+// Once asked to, a terminal puts marks around pasted text, so that its newlines can be told from Enter.
+constexpr std::string_view kMarkPastes = "\x1b[?2004h";
+constexpr std::string_view kStopMarkingPastes = "\x1b[?2004l";
+constexpr const char* kPasteStart = "\x1b[200~";
+constexpr std::wstring_view kPasteEnd = L"\x1b[201~";
+
+unsigned char insert_paste(EditLine* editor, int /*key*/) {
+  std::wstring text;
+  for (wchar_t next = 0, last = 0; !text.ends_with(kPasteEnd); last = next) {
+    if (el_wgetc(editor, &next) != 1) return CC_ERROR;
+    if (last != L'\r' || next != L'\n') text += next == L'\r' ? L'\n' : next;
+  }
+  text.resize(text.size() - kPasteEnd.size());
+  el_winsertstr(editor, text.c_str());
+  return CC_REFRESH;
+}
+
+std::optional<std::string> edit_line(EditLine* editor) {
+  const bool styled = is_styled(STDOUT_FILENO);
+  if (styled) std::cout << kMarkPastes << std::flush;
+  int length = 0;
+  const char* const line = el_gets(editor, &length);
+  if (styled) std::cout << kStopMarkingPastes << std::flush;
+  return line == nullptr ? std::nullopt : std::optional<std::string>(line);
 }
 
 }  // namespace
@@ -47,6 +68,8 @@ LineEditor::LineEditor() {
   el_set(editor, EL_HIST, history, state_->lines.get());
   el_set(editor, EL_EDITOR, "emacs");
   el_set(editor, EL_SIGNAL, 1);
+  el_set(editor, EL_ADDFN, "insert-paste", "Insert pasted text as it is", insert_paste);
+  el_set(editor, EL_BIND, kPasteStart, "insert-paste", nullptr);
   el_source(editor, nullptr);
 }
 
@@ -57,18 +80,14 @@ std::optional<std::string> LineEditor::read_message() {
   std::string message;
   while (true) {
     el_set(state_->editor.get(), EL_PROMPT, message.empty() ? first_prompt : further_prompt);
-    int length = 0;
-    const char* const line = el_gets(state_->editor.get(), &length);
-    if (line == nullptr) {
+    const std::optional<std::string> line = edit_line(state_->editor.get());
+    if (!line) {
       std::cout << '\n';
       return InterruptScope::interrupted() ? std::optional<std::string>("") : std::nullopt;
     }
-    message += line;
-    if (message.ends_with("\\\n")) {
-      message.erase(message.size() - 2, 1);
-    } else if (!more_is_waiting()) {
-      break;
-    }
+    message += *line;
+    if (!message.ends_with("\\\n")) break;
+    message.erase(message.size() - 2, 1);
   }
   if (message.ends_with('\n')) message.pop_back();
   if (!message.empty()) history(state_->lines.get(), &state_->event, H_ENTER, message.c_str());

@@ -14,7 +14,7 @@ class LineEditor {
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
 
-  /// A line that ends in a backslash goes on to the next, and so do lines pasted together.
+  /// A line that ends in a backslash goes on to the next, and pasted text may hold newlines.
   /// Ctrl-C gives an empty message, and Ctrl-D none.
   std::optional<std::string> read_message();
 

@@ -1,3 +1,5 @@
+#include <strings.h>
+
 #include <cerrno>
 #include <cmath>
 #include <format>
@@ -69,8 +71,9 @@ int logits(const Arguments& arguments) {
   const Prompt prompt = read_prompt(arguments.logits.tokens, engine);
 
   const std::filesystem::path& path = arguments.logits.out;
-  if (std::error_code ignored; std::filesystem::equivalent(path, arguments.model, ignored)) {
-    throw Error("--out names the model, " + model.name(), "name another file");
+  // A slip between the two paths must not cost the user a model.
+  if (strcasecmp(path.extension().c_str(), ".gguf") == 0) {
+    throw Error("--out names a model's file, " + printable(path.native()), "name a .npy file");
   }
   std::ofstream out(path, std::ios::binary);
   const auto require_written = [&] {

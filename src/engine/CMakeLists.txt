@@ -1,7 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-varve_layer(engine SOURCES ${sources} USES varve_model varve_text PRIVATE varve_gpu)
+varve_layer(engine SOURCES ${sources} USES varve_model varve_text PRIVATE varve_cpu varve_gpu)
 add_library(varve::varve ALIAS varve_engine)
-if(TARGET varve_cpu)
-  target_link_libraries(varve_engine PRIVATE varve_cpu)
-  set_source_files_properties(device.cpp PROPERTIES COMPILE_DEFINITIONS VARVE_HAS_CPU)
-endif()

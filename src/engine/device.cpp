@@ -40,11 +40,9 @@ Device open_device(DeviceChoice choice, int threads) {
   if (choice.kind == kCuda) {
     device.name = "cuda:" + std::to_string(choice.index);
     device.backend = gpu::make_backend(choice.index);
-#ifdef VARVE_HAS_CPU
   } else if (choice.kind == kCpu) {
     device.name = "cpu";
     device.backend = cpu::make_backend(*device.threads);
-#endif
   } else {
     device.name = "reference";
     device.backend = std::make_unique<ops::ReferenceBackend>();
