@@ -1,0 +1,56 @@
+// Runs the real program, as a script or a person would.
+#pragma once
+
+#include <sys/types.h>
+
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace varve::test {
+
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  int status = 0;  ///< As a shell gives it: 128 + N after signal N.
+  std::string out;
+  std::string err;
+};
+
+inline void PrintTo(const Outcome& outcome, std::ostream* stream) {
+  *stream << "status " << outcome.status << "\nout: " << outcome.out << "\nerr: " << outcome.err;
+}
+
+/// In an empty working folder, with `input` on standard input.
+Outcome run_program(const std::string& program, const Words& arguments, std::string_view input = "");
+
+inline Outcome run_varve(const Words& arguments, std::string_view input = "") {
+  return run_program(VARVE_PROGRAM, arguments, input);
+}
+
+/// The program on a pseudo-terminal.
+class Terminal {
+ public:
+  explicit Terminal(const Words& arguments);
+  ~Terminal();
+  Terminal(const Terminal&) = delete;
+  Terminal& operator=(const Terminal&) = delete;
+
+  void type(std::string_view keys) const;
+  /// Waits until the line editor takes keys, and then types.
+  void type_at_prompt(std::string_view keys);
+  /// Returns what was shown since the last call, up to and with `text`. Throws if the program ends or hangs
+  /// first.
+  std::string await(std::string_view text);
+  int exit_status();
+
+ private:
+  bool read_more();
+
+  int descriptor_ = -1;
+  pid_t child_ = 0;
+  std::string unread_;
+};
+
+}  // namespace varve::test

@@ -1,0 +1,15 @@
+// The median logit error of llama.cpp v0.9.0 against transformers, on the same files with its default
+// settings, over every position of their cases.
+#pragma once
+
+namespace varve::test {
+
+constexpr float kTinyFlashQ4Bound = 0.16F;
+constexpr float kTinyFlashQ8Bound = 0.13F;
+constexpr float kMicroMergedBound = 0.12F;
+constexpr float kMicroMoeBound = 0.17F;
+
+/// For models that it was not measured on.
+constexpr float kOtherModelBound = kTinyFlashQ4Bound;
+
+}  // namespace varve::test

@@ -1,0 +1,75 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+
+#include "engine/accuracy/bounds.h"
+#include "engine/support/loaded_model.h"
+#include "gpu/backend.h"
+#include "support/fixtures.h"
+
+namespace varve::test {
+namespace {
+
+class FastDevice : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "cuda" && gpu::cards().empty()) GTEST_SKIP() << "there is no card";
+  }
+
+  static engine::Device open() { return engine::open_device(engine::DeviceChoice::parse(GetParam()), 0); }
+};
+
+TEST_P(FastDevice, AnswersAsTransformersDoes) {
+  expect_close_to_transformers(*read_cases("tiny-flash-Q4"), open(), kTinyFlashQ4Bound, true);
+}
+
+TEST_P(FastDevice, AnswersAsTransformersDoesInQ8) {
+  const std::optional<Cases> cases = read_cases("tiny-flash-Q8_0");
+  if (!cases) GTEST_SKIP() << "set VARVE_EXTRA_FIXTURES to a folder with tiny-flash-Q8_0";
+  expect_close_to_transformers(*cases, open(), kTinyFlashQ8Bound, true);
+}
+
+TEST_P(FastDevice, IsCloseOnRandomModels) {
+  expect_close_to_transformers(at_every_position("micro-merged"), open(), kMicroMergedBound, false);
+  expect_close_to_transformers(at_every_position("micro-qwen35moe-Q8_0"), open(), kMicroMoeBound, false);
+  expect_close_to_transformers(at_every_position("micro-qwen35"), open(), kOtherModelBound, false);
+  expect_close_to_transformers(at_every_position("micro-yarn"), open(), kOtherModelBound, false);
+}
+
+TEST_P(FastDevice, GeneratedRowsIgnoreTheirCompany) {
+  // These cross into a second page, and past where the first two models begin to drop blocks.
+  for (const char* name : {"tiny-flash-Q4.gguf", "micro-merged-00001-of-00002.gguf",
+                           "micro-qwen35moe-Q8_0.gguf", "micro-qwen35.gguf"}) {
+    SCOPED_TRACE(name);
+    expect_rows_ignore_company(fixture(name), open(), 61);
+  }
+}
+
+/// For a model with the real shapes, such as a twin of four layers.
+TEST_P(FastDevice, AgreesWithTheReferenceOnANamedModel) {
+  const char* const path = std::getenv("VARVE_TEST_MODEL");
+  if (path == nullptr) GTEST_SKIP() << "set VARVE_TEST_MODEL to a GGUF file";
+  constexpr int kTokens = 88;
+  constexpr int kLogitsFrom = kTokens - 16;
+  constexpr model::Capacity kCapacity{.context = kTokens, .chunk = kTokens};
+
+  LoadedModel model(path, open(), kCapacity);
+  const std::vector<Token> tokens = random_tokens(kTokens, model.vocabulary(), 1);
+  static const Logits expected =
+      LoadedModel(path, reference_device(), kCapacity).run(tokens, kTokens, kLogitsFrom);
+  for (const int prompt_size : {kTokens, kLogitsFrom, 0}) {
+    const std::vector<float> errors = row_errors(model.run(tokens, prompt_size, kLogitsFrom), expected);
+    std::cout << prompt_size << " prompt rows and " << kTokens - prompt_size
+              << " generated: median logit error " << median(errors) << " and largest "
+              << std::ranges::max(errors) << '\n';
+    EXPECT_LE(median(errors), kOtherModelBound);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, FastDevice, testing::Values("cpu", "cuda"),
+                         [](const testing::TestParamInfo<std::string>& test) { return test.param; });
+
+}  // namespace
+}  // namespace varve::test

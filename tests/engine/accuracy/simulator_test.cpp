@@ -1,0 +1,42 @@
+// The GPU kernels, as whole models use them, on the lane simulator. It is slow, so the cases are short.
+#include "gpu/simulator.h"
+
+#include <gtest/gtest.h>
+
+#include "engine/accuracy/bounds.h"
+#include "engine/support/loaded_model.h"
+#include "support/fixtures.h"
+
+namespace varve::test {
+namespace {
+
+engine::Device simulator() { return {"simulator", std::make_unique<ThreadPool>(1), gpu::make_simulator()}; }
+
+Cases one_case(const std::string& fixture_name, const std::string& case_name) {
+  const Cases all = *read_cases(fixture_name);
+  return {all.model, {all.named(case_name)}};
+}
+
+TEST(SimulatedModel, GreetsAsTransformersDoes) {
+  expect_close_to_transformers(one_case("tiny-flash-Q4", "greet"), simulator(), kTinyFlashQ4Bound, true);
+}
+
+TEST(SimulatedModel, IsCloseWithMixedTypesAndDroppedBlocks) {
+  expect_close_to_transformers(at_every_position("micro-merged"), simulator(), kMicroMergedBound, false);
+}
+
+TEST(SimulatedModel, IsCloseWithOneStream) {
+  expect_close_to_transformers(one_case("micro-qwen35moe-Q8_0", "random-5"), simulator(), kMicroMoeBound,
+                               false);
+}
+
+TEST(SimulatedModel, IsCloseWithoutExperts) {
+  expect_close_to_transformers(one_case("micro-qwen35", "random-5"), simulator(), kOtherModelBound, false);
+}
+
+TEST(SimulatedModel, GeneratedRowsIgnoreTheirCompany) {
+  expect_rows_ignore_company(fixture("micro-merged-00001-of-00002.gguf"), simulator(), 31);
+}
+
+}  // namespace
+}  // namespace varve::test

@@ -1,0 +1,35 @@
+#include <gmock/gmock.h>
+
+#include "engine/support/loaded_model.h"
+#include "support/fixtures.h"
+
+namespace varve::test {
+namespace {
+
+TEST(Runner, GeneratedRowsIgnoreTheirCompany) {
+  expect_rows_ignore_company(fixture("micro-merged-00001-of-00002.gguf"), reference_device(), 2);
+}
+
+TEST(Runner, CutsPromptsAtFixedPositions) {
+  LoadedModel model(fixture("micro-qwen35.gguf"), reference_device(), {.context = 64, .chunk = 4});
+  const std::vector<Token> tokens = random_tokens(10, model.vocabulary(), 1);
+  model.run(std::span(tokens).first(3), 2, 3);
+  std::vector<int> cuts;
+  while (model.runner().length(0) < 10) {
+    model.runner().read_chunk(0, tokens, 10, [](int, std::span<float>) { ADD_FAILURE(); });
+    cuts.push_back(model.runner().length(0));
+  }
+  EXPECT_THAT(cuts, testing::ElementsAre(4, 8, 10));
+}
+
+TEST(Runner, ASequenceStartsAnewWhateverItsSlotHeld) {
+  LoadedModel model(fixture("micro-merged-00001-of-00002.gguf"), reference_device(),
+                    {.context = 64, .chunk = 64});
+  const std::vector<Token> tokens = random_tokens(5, model.vocabulary(), 1);
+  const Logits fresh = model.run(tokens, 4, 0);
+  model.run(random_tokens(18, model.vocabulary(), 2), 18, 18);
+  EXPECT_TRUE(model.run(tokens, 4, 0) == fresh);
+}
+
+}  // namespace
+}  // namespace varve::test

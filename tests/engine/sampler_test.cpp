@@ -1,0 +1,160 @@
+#include "engine/sampler.h"
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "engine/support/errors.h"
+
+namespace varve::engine {
+namespace {
+
+using model::Architecture;
+using test::refuses_with;
+
+/// Rounded, so that there are ties.
+std::vector<float> random_logits(int count, unsigned seed) {
+  std::mt19937 generator(seed);
+  std::normal_distribution<float> normal(0, 3);
+  std::vector<float> logits(count);
+  for (float& logit : logits) logit = std::round(normal(generator) * 8) / 8;
+  return logits;
+}
+
+Token sample(Sampler& sampler, std::vector<float> logits, int position) {
+  return sampler.sample(logits, position);
+}
+
+/// The rules, one after the other, over the whole vocabulary.
+std::vector<double> probabilities(const std::vector<float>& logits, const SamplingRules& rules) {
+  std::vector<int> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](int token) { return logits[token]; });
+  if (rules.top_k > 0 && rules.top_k < std::ssize(order)) order.resize(rules.top_k);
+
+  const auto weight = [&](int token) {
+    return double{std::exp((logits[token] - logits[order[0]]) / rules.temperature)};
+  };
+  double total = 0;
+  for (const int token : order) total += weight(token);
+  std::vector<double> result(logits.size());
+  double kept = 0;
+  for (const int token : order) {
+    if (weight(token) < rules.min_p) break;
+    kept += result[token] = weight(token);
+    if (rules.top_p < 1 && kept >= rules.top_p * total) break;
+  }
+  for (double& probability : result) probability /= kept;
+  return result;
+}
+
+RC_GTEST_PROP(Sampler, DrawsOnlyWhatTheRulesKeep, (unsigned seed)) {
+  const std::vector<float> logits = random_logits(*rc::gen::inRange(1, 1500), seed);
+  const SamplingRules rules{.temperature = *rc::gen::element(0.05F, 0.7F, 1.0F, 20.0F),
+                            .top_k = *rc::gen::element(0, 1, 2, 20, 300, 5000),
+                            .top_p = *rc::gen::element(0.0F, 0.3F, 0.95F, 1.0F),
+                            .min_p = *rc::gen::element(0.0F, 0.1F, 1.0F),
+                            .seed = seed};
+  const std::vector<double> expected = probabilities(logits, rules);
+  Sampler sampler(rules, std::ssize(logits), {}, {});
+  for (int position = 0; position < 10; ++position)
+    RC_ASSERT(expected[sample(sampler, logits, position)] > 0);
+}
+
+RC_GTEST_PROP(Sampler, GreedyTakesTheFirstBestTokenThatIsNotMasked, (unsigned seed)) {
+  std::vector<float> logits = random_logits(*rc::gen::inRange(2, 1500), seed);
+  const auto best = [&] { return static_cast<Token>(std::ranges::max_element(logits) - logits.begin()); };
+  const std::vector<Token> masked{best()};
+  Sampler sampler({.temperature = 0}, std::ssize(logits), masked, {});
+  const Token found = sample(sampler, logits, 0);
+  logits[masked[0]] = -INFINITY;
+  RC_ASSERT(found == best());
+}
+
+RC_GTEST_PROP(Sampler, NoiseDependsOnSeedAndPositionAlone, (std::uint64_t seed)) {
+  const std::vector<float> flat(500);
+  Sampler forward({.seed = seed}, 500, {}, {});
+  Sampler backward({.seed = seed}, 500, {}, {});
+  Sampler other({.seed = seed + 1}, 500, {}, {});
+  std::vector<Token> first(8);
+  std::vector<Token> second(8);
+  std::vector<Token> third(8);
+  for (int position = 0; position < 8; ++position) {
+    first[position] = sample(forward, flat, position);
+    second[7 - position] = sample(backward, flat, 7 - position);
+    third[position] = sample(other, flat, position);
+  }
+  RC_ASSERT(first == second);
+  RC_ASSERT(first != third);
+}
+
+TEST(Sampler, FollowsTheDistribution) {
+  constexpr int kDraws = 5000;
+  const std::vector<float> logits = random_logits(150, 1);
+  for (const SamplingRules& rules : {SamplingRules{},
+                                     {.temperature = 3, .top_k = 20, .top_p = 0.8F},
+                                     {.temperature = 9, .top_p = 0.9F},
+                                     {.temperature = 2, .min_p = 0.2F}}) {
+    Sampler sampler(rules, std::ssize(logits), {}, {});
+    std::vector<int> counts(logits.size());
+    for (int position = 0; position < kDraws; ++position) ++counts[sample(sampler, logits, position)];
+    const std::vector<double> expected = probabilities(logits, rules);
+    for (std::size_t token = 0; token < logits.size(); ++token) {
+      const double mean = expected[token] * kDraws;
+      EXPECT_NEAR(counts[token], mean, mean > 0 ? 1 + 4.5 * std::sqrt(mean) : 0) << token;
+    }
+  }
+}
+
+std::vector<Token> greedy_reply(SamplingRules rules, const std::vector<float>& logits,
+                                std::vector<Token> prompt) {
+  rules.temperature = 0;
+  Sampler sampler(rules, std::ssize(logits), {}, prompt);
+  std::vector<Token> reply(5);
+  for (Token& token : reply) token = sample(sampler, logits, 0);
+  return reply;
+}
+
+TEST(Sampler, PresenceAndFrequencyCountTheReplyAlone) {
+  EXPECT_THAT(greedy_reply({.presence_penalty = 1.5F}, {3, 2, 0}, {0}), testing::ElementsAre(0, 1, 0, 0, 0));
+  EXPECT_THAT(greedy_reply({.frequency_penalty = 1.6F}, {3, 2, 0}, {0}), testing::ElementsAre(0, 1, 0, 1, 2));
+}
+
+TEST(Sampler, RepetitionCountsThePromptAndLowersLogitsOfEitherSign) {
+  EXPECT_THAT(greedy_reply({.repetition_penalty = 2}, {3, 2, 0}, {0}), testing::ElementsAre(1, 0, 0, 0, 0));
+  EXPECT_THAT(greedy_reply({.repetition_penalty = 2}, {-2, -3, -9}, {0}),
+              testing::ElementsAre(1, 0, 0, 0, 0));
+}
+
+TEST(Sampler, RefusesLogitsThatAreNotFinite) {
+  Sampler sampler({}, 2, {}, {});
+  EXPECT_THAT([&] { sample(sampler, {NAN, NAN}, 0); }, refuses_with("not finite"));
+  EXPECT_THAT([&] { sample(sampler, {0, INFINITY}, 0); }, refuses_with("not finite"));
+}
+
+TEST(SamplingRules, ComeFromTheModelCardUnlessGiven) {
+  using testing::_;
+  using testing::FieldsAre;
+  EXPECT_THAT(sampling_rules({}, Architecture::kQwen4Exp, true), FieldsAre(1, 20, 0.95F, 0, 0, 0, 1, _));
+  EXPECT_THAT(sampling_rules({}, Architecture::kQwen4Exp, false),
+              FieldsAre(0.7F, 20, 0.8F, 0, 1.5F, 0, 1, _));
+  EXPECT_THAT(sampling_rules({.top_k = 0, .seed = 7}, Architecture::kQwen35Moe, true),
+              FieldsAre(1, 0, 0.95F, 0, 1.5F, 0, 1, 7));
+  EXPECT_EQ(sampling_rules({.temperature = 0}, Architecture::kQwen35, false).presence_penalty, 0);
+}
+
+TEST(SamplingRules, RefuseValuesOutOfRange) {
+  const auto rules_for = [](Sampling sampling) {
+    return [=] { sampling_rules(sampling, Architecture::kQwen35, true); };
+  };
+  EXPECT_THAT(rules_for({.temperature = -1}), refuses_with("temperature", "-1"));
+  EXPECT_THAT(rules_for({.top_p = NAN}), refuses_with("top-p", "from 0 to 1"));
+  EXPECT_THAT(rules_for({.repetition_penalty = 0}), refuses_with("repetition penalty"));
+}
+
+}  // namespace
+}  // namespace varve::engine

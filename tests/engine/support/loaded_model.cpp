@@ -1,0 +1,126 @@
+#include "engine/support/loaded_model.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <iostream>
+#include <utility>
+
+#include "ops/reference/backend.h"
+
+namespace varve::test {
+
+engine::Device reference_device() {
+  return {"reference", std::make_unique<ThreadPool>(1), std::make_unique<ops::ReferenceBackend>()};
+}
+
+LoadedModel::LoadedModel(const std::filesystem::path& path, engine::Device device,
+                         const model::Capacity& capacity)
+    : file_(gguf::ModelFile::open(path)),
+      geometry_(model::read_geometry(file_)),
+      device_(std::move(device)),
+      runner_(file_, geometry_, capacity, device_, [](std::int64_t /*done*/) {}) {}
+
+Logits LoadedModel::run(std::span<const Token> tokens, std::size_t prompt_size, int logits_from,
+                        int sequence) {
+  Logits rows;
+  const auto keep = [&](int position, std::span<float> logits) {
+    EXPECT_EQ(position, logits_from + std::ssize(rows));
+    rows.emplace_back(logits.begin(), logits.end());
+  };
+  runner_.restore(sequence, {});
+  while (std::cmp_less(runner_.length(sequence), prompt_size)) {
+    runner_.read_chunk(sequence, tokens.first(prompt_size), logits_from, keep);
+  }
+  for (int position = runner_.length(sequence); position < std::ssize(tokens); ++position) {
+    const std::span<float> logits = runner_.step(sequence, tokens[position]);
+    if (position >= logits_from) keep(position, logits);
+  }
+  return rows;
+}
+
+Logits short_run(const std::filesystem::path& path) {
+  LoadedModel model(path, reference_device(), {.context = 8, .chunk = 8});
+  return model.run(random_tokens(5, model.vocabulary(), 1), 5, 3);
+}
+
+Cases at_every_position(const std::string& fixture_name) {
+  Cases all = *read_cases(fixture_name);
+  LoadedModel model(all.model, reference_device(), {.context = 1024, .chunk = 512});
+  for (Case& c : all.cases) {
+    c.logits_from = 0;
+    c.logits = model.run(c.fed(), c.fed().size(), 0);
+  }
+  return all;
+}
+
+void expect_rows_ignore_company(const std::filesystem::path& path, engine::Device device, int prompt_size) {
+  constexpr int kSequences = 3;
+  // Rows for each sequence. Two steps have the same size, so a GPU replays one recording for both.
+  constexpr std::array<std::array<int, kSequences>, 3> kSteps{
+      {{1, 1, 1}, {0, 1, 2}, {ops::kMaxGeneratedRun, 3, 1}}};
+  LoadedModel model(path, std::move(device),
+                    {.sequences = kSequences, .context = prompt_size + 64, .chunk = 64});
+  engine::Runner& runner = model.runner();
+
+  std::array<std::vector<Token>, kSequences> tokens;
+  std::array<engine::Checkpoint, kSequences> starts;
+  std::array<Logits, kSequences> solo;
+  for (int sequence = kSequences - 1; sequence >= 0; --sequence) {
+    const int start = prompt_size + sequence;
+    int rows = 0;
+    for (const auto& step : kSteps) rows += step[sequence];
+    tokens[sequence] = random_tokens(start + rows, model.vocabulary(), sequence);
+    model.run(std::span(tokens[sequence]).first(start), start, start, sequence);
+    runner.save(sequence, starts[sequence]);
+    for (const Token token : std::span(tokens[sequence]).last(rows)) {
+      const std::span<float> logits = runner.step(sequence, token);
+      solo[sequence].emplace_back(logits.begin(), logits.end());
+    }
+    runner.restore(sequence, starts[sequence]);
+  }
+
+  std::array<Logits, kSequences> together;
+  for (const auto& step : kSteps) {
+    std::vector<engine::Feed> feeds;
+    for (const int sequence : {1, 2, 0}) {
+      if (step[sequence] == 0) continue;
+      feeds.push_back(
+          {sequence, std::span(tokens[sequence]).subspan(runner.length(sequence), step[sequence])});
+    }
+    auto next = runner.step(feeds).begin();
+    for (const engine::Feed& feed : feeds) {
+      for (std::size_t row = 0; row < feed.tokens.size(); ++row, next += model.vocabulary()) {
+        together[feed.sequence].emplace_back(next, next + model.vocabulary());
+      }
+    }
+  }
+  for (int sequence = 0; sequence < kSequences; ++sequence) {
+    EXPECT_EQ(row_errors(together[sequence], solo[sequence]), std::vector<float>(solo[sequence].size()))
+        << "sequence " << sequence;
+  }
+}
+
+void expect_close_to_transformers(const Cases& cases, engine::Device device, float bound, bool trained) {
+  const std::string name = device.description();
+  LoadedModel model(cases.model, std::move(device), {.context = 1024, .chunk = 512});
+  std::vector<float> errors;
+  for (const Case& c : cases.cases) {
+    const Logits found = model.run(c.fed(), c.prompt.size(), c.logits_from);
+    std::ranges::copy(row_errors(found, c.logits), std::back_inserter(errors));
+    if (!trained) continue;
+    std::vector<Token> best;
+    for (const std::vector<float>& row : std::span(found).last(c.greedy.size())) {
+      best.push_back(static_cast<Token>(std::ranges::max_element(row) - row.begin()));
+    }
+    EXPECT_EQ(best, c.greedy) << c.name;
+  }
+  std::cout << cases.model.filename().string() << " on " << name << ": median logit error " << median(errors)
+            << " and largest " << std::ranges::max(errors) << " over " << errors.size() << " positions\n";
+  EXPECT_LE(median(errors), bound);
+  EXPECT_LT(std::ranges::max(errors), INFINITY);
+}
+
+}  // namespace varve::test

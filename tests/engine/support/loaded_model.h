@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "engine/runner.h"
+#include "engine/support/cases.h"
+
+namespace varve::test {
+
+engine::Device reference_device();
+
+/// A model on any device, the simulator included.
+class LoadedModel {
+ public:
+  LoadedModel(const std::filesystem::path& path, engine::Device device, const model::Capacity& capacity);
+
+  /// On a fresh sequence, reads the first `prompt_size` tokens as a prompt and the rest as generated rows,
+  /// one to a step. Returns the logits from position `logits_from` on.
+  Logits run(std::span<const Token> tokens, std::size_t prompt_size, int logits_from, int sequence = 0);
+
+  [[nodiscard]] int vocabulary() const { return geometry_.vocabulary; }
+  engine::Runner& runner() { return runner_; }
+
+ private:
+  gguf::ModelFile file_;
+  model::Geometry geometry_;
+  engine::Device device_;
+  engine::Runner runner_;
+};
+
+/// The logits of a few fixed tokens on the reference device.
+Logits short_run(const std::filesystem::path& path);
+
+/// A random model's cases, with the reference device's logits at every position and not only the stored ones.
+Cases at_every_position(const std::string& fixture_name);
+
+/// Steps that mix three sequences, each with one row or several, must give the bits of single rows.
+/// The sequences start from prompts of `prompt_size` tokens or a little more.
+void expect_rows_ignore_company(const std::filesystem::path& path, engine::Device device, int prompt_size);
+
+/// Runs the cases as a chat would: the prompt in one piece, then a token at a time. Prints the median error,
+/// which must be within `bound`, and for a trained model expects every greedy token.
+void expect_close_to_transformers(const Cases& cases, engine::Device device, float bound, bool trained);
+
+}  // namespace varve::test
