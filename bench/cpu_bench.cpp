@@ -158,9 +158,11 @@ class Bench {
 
   /// The time of one call, in the best of a few rounds.
   [[nodiscard]] double seconds(FunctionRef<void()> work) const {
-    constexpr double kRoundSeconds = 0.015;
+    constexpr double kRoundSeconds = 0.002;
+    constexpr double kAllSeconds = 0.08;
+    const double deadline = now() + kAllSeconds;
     double best = 1e9;
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < 3 || now() < deadline; ++round) {
       const double start = now();
       int calls = 0;
       for (; now() - start < kRoundSeconds; ++calls) work();
