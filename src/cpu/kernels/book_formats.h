@@ -60,31 +60,32 @@ HWY_INLINE WordPairs word_pairs(LaneCursor block) { return {{block.words<8>(2), 
 
 template <>
 struct Format<Type::IQ2_XXS> : SignedBookFormat<Type::IQ2_XXS, 256, 2, 43, 1> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const WordPairs pairs = word_pairs(block);
     for (int g = 0; g < 8; ++g) {
       const Word* packed = pairs.of(g);
-      groups[g].scale = scale;
-      groups[g].steps[0] = odd_step(packed[1], 28, 4);
+      Group group{.scale = scale};
+      group.steps[0] = odd_step(packed[1], 28, 4);
       Word values[kGroupWords];
       entries.look_up(packed[0], hn::Zero(kU32), values);
-      set_signed(values, packed_signs(packed[1]), groups[g]);
-    }
+      set_signed(values, packed_signs(packed[1]), group);
+    take(g, group);
+}
   }
 };
 
 template <>
 struct Format<Type::IQ2_XS> : SignedBookFormat<Type::IQ2_XS, 512, 2, 43, 2> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const WordPairs pairs = word_pairs(block);
     const auto tail = block.words<4>(58);
     for (int g = 0; g < 8; ++g) {
-      groups[g].scale = scale;
-      set_nibble_steps(tail.word + 2, g, groups[g]);
+      Group group{.scale = scale};
+      set_nibble_steps(tail.word + 2, g, group);
       // The low bytes of the four 16-bit fields, and their high bytes.
       const Word first = shuffle_bytes(pairs.of(g)[0], 0x03010200);
       const Word second = shuffle_bytes(pairs.of(g)[1], 0x03010200);
@@ -92,50 +93,53 @@ struct Format<Type::IQ2_XS> : SignedBookFormat<Type::IQ2_XS, 512, 2, 43, 2> {
       const Word high = bits(first, 16, 16) | (second & splat_word(0xFFFF0000));
       Word values[kGroupWords];
       entries.look_up(low, high, values);
-      set_signed(values, with_parity(byte_fields(high, 1, 7)), groups[g]);
-    }
+      set_signed(values, with_parity(byte_fields(high, 1, 7)), group);
+    take(g, group);
+}
   }
 };
 
 template <>
 struct Format<Type::IQ2_S> : SignedBookFormat<Type::IQ2_S, 1024, 2, 43, 2> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const auto low = block.words<8>(2);
     const auto signs = block.words<8>(34);
     const auto tail = block.words<4>(66);
     for (int g = 0; g < 8; ++g) {
-      groups[g].scale = scale;
-      set_nibble_steps(tail.word + 2, g, groups[g]);
+      Group group{.scale = scale};
+      set_nibble_steps(tail.word + 2, g, group);
       Word values[kGroupWords];
       entries.look_up(low[g], spread_fields(tail[g / 4], 8 * (g % 4), 2), values);
-      set_signed(values, signs[g], groups[g]);
-    }
+      set_signed(values, signs[g], group);
+    take(g, group);
+}
   }
 };
 
 template <>
 struct Format<Type::IQ3_XXS> : SignedBookFormat<Type::IQ3_XXS, 256, 1, 62, 1> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.25F);
     const WordPairs low = word_pairs(block);
     const auto signs = block.words<8>(66);
     for (int g = 0; g < 8; ++g) {
-      groups[g].scale = scale;
-      groups[g].steps[0] = odd_step(signs[g], 28, 4);
+      Group group{.scale = scale};
+      group.steps[0] = odd_step(signs[g], 28, 4);
       Word values[kGroupWords];
       entries.look_up(low.of(g)[0], hn::Zero(kU32), values);
       entries.look_up(low.of(g)[1], hn::Zero(kU32), values + 4);
-      set_signed(values, packed_signs(signs[g]), groups[g]);
-    }
+      set_signed(values, packed_signs(signs[g]), group);
+    take(g, group);
+}
   }
 };
 
 template <>
 struct Format<Type::IQ3_S> : SignedBookFormat<Type::IQ3_S, 512, 1, 15, 1> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]);
     const WordPairs low = word_pairs(block);
@@ -143,13 +147,14 @@ struct Format<Type::IQ3_S> : SignedBookFormat<Type::IQ3_S, 512, 1, 15, 1> {
     const auto signs = block.words<8>(74);
     const Word steps = block.words<4>(94)[3];
     for (int g = 0; g < 8; ++g) {
-      groups[g].scale = scale;
-      groups[g].steps[0] = odd_step(steps, 4 * g, 4);
+      Group group{.scale = scale};
+      group.steps[0] = odd_step(steps, 4 * g, 4);
       Word values[kGroupWords];
       entries.look_up(low.of(g)[0], spread_fields(high[g / 4], 8 * (g % 4), 1), values);
       entries.look_up(low.of(g)[1], spread_fields(high[g / 4], 8 * (g % 4) + 4, 1), values + 4);
-      set_signed(values, signs[g], groups[g]);
-    }
+      set_signed(values, signs[g], group);
+    take(g, group);
+}
   }
 };
 
@@ -169,22 +174,23 @@ struct TernaryFormat : FormatTraits<2 * quant::kTernaryBias, quant::kTernaryBias
 
 template <>
 struct Format<Type::IQ1_S> : TernaryFormat<Type::IQ1_S, 1> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const auto low = block.words<8>(2);
     const auto tail = block.words<4>(34);
     for (int g = 0; g < 8; ++g) {
       const Word high = hn::ShiftRightSame(tail[g / 2], 16 * (g % 2));
-      groups[g].scale = scale;
-      groups[g].steps[0] = odd_step(high, 12, 3);
-      set_ternary(low[g], spread_fields(high, 0, 3), shuffle_bytes(hn::ShiftRight<12>(high), 0), groups[g]);
-    }
+      Group group{.scale = scale};
+      group.steps[0] = odd_step(high, 12, 3);
+      set_ternary(low[g], spread_fields(high, 0, 3), shuffle_bytes(hn::ShiftRight<12>(high), 0), group);
+    take(g, group);
+}
   }
 };
 
 template <>
 struct Format<Type::IQ1_M> : TernaryFormat<Type::IQ1_M, 2> {
-  static HWY_INLINE void unpack(LaneCursor block, Group* groups) {
+  static HWY_INLINE void unpack(LaneCursor block, auto& take) {
     const auto low = block.words<8>(0);
     const auto rest = block.words<8>(24);
     const Word* high = rest.word + 2;
@@ -194,12 +200,13 @@ struct Format<Type::IQ1_M> : TernaryFormat<Type::IQ1_M, 2> {
     const Floats scale = low_f16(half) * splat(0.125F);
     for (int g = 0; g < 8; ++g) {
       const int first_step = 16 * (g / 2 % 2) + 6 * (g % 2);
-      groups[g].scale = scale;
-      groups[g].steps[0] = odd_step(steps[g / 4], first_step, 3);
-      groups[g].steps[1] = odd_step(steps[g / 4], first_step + 3, 3);
+      Group group{.scale = scale};
+      group.steps[0] = odd_step(steps[g / 4], first_step, 3);
+      group.steps[1] = odd_step(steps[g / 4], first_step + 3, 3);
       const Word nibbles = spread_fields(high[g / 2], 16 * (g % 2), 4);
-      set_ternary(low[g], nibbles, nibbles, groups[g]);
-    }
+      set_ternary(low[g], nibbles, nibbles, group);
+    take(g, group);
+}
   }
 };
 

@@ -79,8 +79,8 @@ void multiply_prompt(const Product& product) {
   const Tile& inputs = product.inputs;
   const Split depths{weights.columns, kPanelDepth};
   for (int first = 0; first < weights.rows; first += kGemmColumns) {
-    const LaneRows left = lane_rows(weights, first);
-    const LaneRows right = lane_rows(weights, first + kLanes);
+    const LaneRows left = lane_rows(weights.data, weights.row_bytes(), first, weights.rows);
+    const LaneRows right = lane_rows(weights.data, weights.row_bytes(), first + kLanes, weights.rows);
     HWY_ALIGN float sums[kTileRows][kGemmColumns];
     for (int i = 0; i < depths.count(); ++i) {
       HWY_ALIGN float panel[kPanelDepth * kGemmColumns];

@@ -23,15 +23,15 @@ struct Group {
   Floats min_steps[2];
 };
 
-/// What the product kernels need to know of a format. Fields of Group that it does not have are left unset.
+/// What the product kernels need to know of a format.
 struct GroupShape {
   int top = 0;    ///< No code is larger.
   int steps = 0;  ///< In a group: none, one, or one for each half.
   bool has_min = false;
 };
 
-/// Each quantised type has one, with `kShape`, `kBias` and `static void unpack(LaneCursor block, Group*)`.
-/// None reads outside its block.
+/// Each quantised type has one, with `kShape`, `kBias` and `unpack(block, take)`. That calls `take(index, group)`
+/// for each group of the block, in any order, and reads nothing outside the block.
 template <Type kType>
 struct Format;
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cpu/kernels/simd.h"
-#include "ops/matrix.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace varve::cpu::HWY_NAMESPACE {
@@ -12,13 +11,10 @@ struct LaneRows {
   const std::uint8_t* start[kLanes];
 };
 
-/// The matrix's rows from `first`. Lanes past its end repeat the last row.
-HWY_INLINE LaneRows lane_rows(const ops::Matrix& matrix, int first) {
-  const std::int64_t row_bytes = matrix.row_bytes();
+/// The rows of a matrix from `first`. Lanes past its `count` rows repeat the last.
+HWY_INLINE LaneRows lane_rows(const std::uint8_t* matrix, std::int64_t row_bytes, int first, int count) {
   LaneRows rows;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    rows.start[lane] = row_at(matrix.data, std::min(first + lane, matrix.rows - 1), row_bytes);
-  }
+  for (int lane = 0; lane < kLanes; ++lane) rows.start[lane] = row_at(matrix, std::min(first + lane, count - 1), row_bytes);
   return rows;
 }
 

@@ -12,9 +12,9 @@ namespace {
 
 /// Tasks a second in the fastest of a few rounds.
 double best_rate(ThreadPool& pool, std::int64_t tasks, FunctionRef<void(std::int64_t, int)> work) {
-  constexpr int kRounds = 4;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
   double best = 0;
-  for (int round = 0; round < kRounds; ++round) {
+  while (best == 0 || std::chrono::steady_clock::now() < deadline) {
     const auto start = std::chrono::steady_clock::now();
     pool.for_each(tasks, work);
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
@@ -52,7 +52,7 @@ double read_rate(ThreadPool& pool, ops::Backend& memory) {
 
 constexpr int kChains = kHasManyRegisters ? 12 : 4;
 constexpr int kChainWords = 8;
-constexpr int kRepeats = 20'000;
+constexpr int kRepeats = 4'000;
 
 void multiply_bytes() {
   Word inputs = hn::Iota(kU32, 1);

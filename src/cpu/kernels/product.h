@@ -24,15 +24,14 @@ struct Product {
   const std::uint8_t* next = nullptr;  ///< The weights that this thread will want after these, if known.
 };
 
-void multiply_quantised(const Product& product);
+void multiply_quantised_exactly(const Product& product);
+void multiply_quantised_prompt(const Product& product);
 void multiply_floats(const Product& product);
 
 inline void multiply(const Product& product) {
-  if (is_quantised(product.weights)) {
-    multiply_quantised(product);
-  } else {
-    multiply_floats(product);
-  }
+  if (!is_quantised(product.weights)) return multiply_floats(product);
+  if (product.kind == ops::RowKind::kPrompt) return multiply_quantised_prompt(product);
+  multiply_quantised_exactly(product);
 }
 
 /// Writes the given columns of rows of a float type as output[column, lane].
