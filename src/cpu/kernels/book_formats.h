@@ -71,8 +71,8 @@ struct Format<Type::IQ2_XXS> : SignedBookFormat<Type::IQ2_XXS, 256, 2, 43, 1> {
       Word values[kGroupWords];
       entries.look_up(packed[0], hn::Zero(kU32), values);
       set_signed(values, packed_signs(packed[1]), group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 
@@ -94,8 +94,8 @@ struct Format<Type::IQ2_XS> : SignedBookFormat<Type::IQ2_XS, 512, 2, 43, 2> {
       Word values[kGroupWords];
       entries.look_up(low, high, values);
       set_signed(values, with_parity(byte_fields(high, 1, 7)), group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 
@@ -113,8 +113,8 @@ struct Format<Type::IQ2_S> : SignedBookFormat<Type::IQ2_S, 1024, 2, 43, 2> {
       Word values[kGroupWords];
       entries.look_up(low[g], spread_fields(tail[g / 4], 8 * (g % 4), 2), values);
       set_signed(values, signs[g], group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 
@@ -132,8 +132,8 @@ struct Format<Type::IQ3_XXS> : SignedBookFormat<Type::IQ3_XXS, 256, 1, 62, 1> {
       entries.look_up(low.of(g)[0], hn::Zero(kU32), values);
       entries.look_up(low.of(g)[1], hn::Zero(kU32), values + 4);
       set_signed(values, packed_signs(signs[g]), group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 
@@ -153,8 +153,8 @@ struct Format<Type::IQ3_S> : SignedBookFormat<Type::IQ3_S, 512, 1, 15, 1> {
       entries.look_up(low.of(g)[0], spread_fields(high[g / 4], 8 * (g % 4), 1), values);
       entries.look_up(low.of(g)[1], spread_fields(high[g / 4], 8 * (g % 4) + 4, 1), values + 4);
       set_signed(values, signs[g], group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 
@@ -183,8 +183,8 @@ struct Format<Type::IQ1_S> : TernaryFormat<Type::IQ1_S, 1> {
       Group group{.scale = scale};
       group.steps[0] = odd_step(high, 12, 3);
       set_ternary(low[g], spread_fields(high, 0, 3), shuffle_bytes(hn::ShiftRight<12>(high), 0), group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 
@@ -205,8 +205,8 @@ struct Format<Type::IQ1_M> : TernaryFormat<Type::IQ1_M, 2> {
       group.steps[1] = odd_step(steps[g / 4], first_step + 3, 3);
       const Word nibbles = spread_fields(high[g / 2], 16 * (g % 2), 4);
       set_ternary(low[g], nibbles, nibbles, group);
-    take(g, group);
-}
+      take(g, group);
+    }
   }
 };
 

@@ -1,7 +1,8 @@
 // Looks up four code book entries in each lane at once.
 //
-// Gathers are slow, so AVX-512 searches the book with byte permutes instead. For that an entry shrinks to two
-// bytes: it has 4 values of at most 16 levels, or 8 values of at most 4.
+// Gathers are slow on most processors. AVX-512 searches the book with byte permutes instead, for which an
+// entry shrinks to two bytes: it has 4 values of at most 16 levels, or 8 values of at most 4. Other targets
+// load entries one by one.
 #pragma once
 
 #include <cstddef>
@@ -35,7 +36,9 @@ class CodeBook {
   /// Repeated, so that the bits above a field do not matter.
   alignas(kCacheLine) std::uint8_t levels_[64] = {};
 #else
-  std::uint32_t words_[kEntries * kEntryWords] = {};
+  using Entry = hwy::UnsignedFromSize<4 * kEntryWords>;
+
+  Entry entries_[kEntries] = {};
 #endif
 };
 
@@ -103,18 +106,46 @@ HWY_INLINE void CodeBook<kEntries, kEntryWords>::look_up(Word low, Word high, Wo
 template <int kEntries, int kEntryWords>
 CodeBook<kEntries, kEntryWords>::CodeBook(Type type, int bias) {
   int index = 0;
-  for (const std::uint32_t word : quant::code_book(type)) words_[index++] = word + bias * kEachByte;
+  for (const std::uint32_t word : quant::code_book(type)) {
+    entries_[index / kEntryWords] |= Entry{word + bias * kEachByte} << (index % kEntryWords * 32);
+    ++index;
+  }
+}
+
+/// The entries at some indices, side by side. Entries of two words take every other index.
+template <class Tag, class Entry>
+HWY_INLINE hn::Vec<Tag> load_entries(Tag tag, const Entry* book, const volatile std::uint32_t* indices) {
+  constexpr int kBlocks = hn::MaxLanes(Tag{}) * sizeof(Entry) / 16;
+  if constexpr (kBlocks > 1) {
+    constexpr hn::Half<Tag> kHalf;
+    return hn::Combine(tag, load_entries(kHalf, book, indices + 2 * kBlocks),
+                       load_entries(kHalf, book, indices));
+  } else if constexpr (sizeof(Entry) == 8) {
+    return hn::Dup128VecFromValues(tag, book[indices[0]], book[indices[2]]);
+  } else {
+    return hn::Dup128VecFromValues(tag, book[indices[0]], book[indices[1]], book[indices[2]],
+                                   book[indices[3]]);
+  }
 }
 
 template <int kEntries, int kEntryWords>
 HWY_INLINE void CodeBook<kEntries, kEntryWords>::look_up(Word low, Word high, Word* values) const {
+  // The indices go through memory, since loads are cheaper than moves out of a vector.
+  HWY_ALIGN std::uint32_t indices[4][kLanes];
+  VARVE_UNROLLED
+  for (int i = 0; i < 4; ++i)
+    hn::Store(bits(low, 8 * i, 8) | moved(high, 8 * i, 8, kEntries - 256), kU32, indices[i]);
+  constexpr hn::ScalableTag<Entry> kTag;
   VARVE_UNROLLED
   for (int i = 0; i < 4; ++i) {
-    const Word entry = bits(low, 8 * i, 8) | moved(high, 8 * i, 8, kEntries - 256);
-    const Ints first = hn::BitCast(kI32, hn::ShiftLeft<kEntryWords - 1>(entry));
-    VARVE_UNROLLED
-    for (int j = 0; j < kEntryWords; ++j)
-      values[i * kEntryWords + j] = hn::GatherIndex(kU32, words_ + j, first);
+    const Word first = hn::BitCast(kU32, load_entries(kTag, entries_, indices[i]));
+    if constexpr (kEntryWords == 1) {
+      values[i] = first;
+    } else {
+      const Word second = hn::BitCast(kU32, load_entries(kTag, entries_, indices[i] + 1));
+      values[2 * i] = hn::InterleaveEven(kU32, first, second);
+      values[2 * i + 1] = hn::InterleaveOdd(kU32, first, second);
+    }
   }
 }
 

@@ -30,8 +30,8 @@ struct GroupShape {
   bool has_min = false;
 };
 
-/// Each quantised type has one, with `kShape`, `kBias` and `unpack(block, take)`. That calls `take(index, group)`
-/// for each group of the block, in any order, and reads nothing outside the block.
+/// Each quantised type has one, with `kShape`, `kBias` and `unpack(block, take)`. That calls `take(index,
+/// group)` for each group of the block, in any order, and reads nothing outside the block.
 template <Type kType>
 struct Format;
 

@@ -29,8 +29,8 @@ struct Format<Type::Q2_K> : FormatTraits<3, 0, 2, true> {
         }
         VARVE_UNROLLED
         for (int i = 0; i < kGroupWords; ++i) group.codes[i] = byte_fields(packed[i], 2 * g, 2);
-      take(4 * side + g, group);
-}
+        take(4 * side + g, group);
+      }
     }
   }
 };
@@ -57,8 +57,8 @@ struct Format<Type::Q3_K> : FormatTraits<7, 4, 2> {
         for (int i = 0; i < kGroupWords; ++i) {
           group.codes[i] = byte_fields(packed[i], 2 * g, 2) | byte_fields(third[i], 4 * side + g, 1, 2);
         }
-      take(4 * side + g, group);
-}
+        take(4 * side + g, group);
+      }
     }
   }
 };
@@ -85,8 +85,8 @@ struct KNibbleFormat : FormatTraits<kFiveBits ? 31 : 15, 0, 1, true> {
           const Word low = byte_fields(packed[i], 4 * (g % 2), 4);
           group.codes[i] = kFiveBits ? low | byte_fields(fifth[i], g, 1, 4) : low;
         }
-      take(g, group);
-}
+        take(g, group);
+      }
     }
   }
 };
@@ -120,8 +120,8 @@ struct Format<Type::Q6_K> : FormatTraits<63, 32, 2> {
           for (int i = 0; i < kGroupWords; ++i) {
             group.codes[i] = byte_fields(packed[i], 4 * nibble, 4) | byte_fields(top[i], 2 * g, 2, 4);
           }
-        take(4 * side + g, group);
-}
+          take(4 * side + g, group);
+        }
       }
     }
   }
@@ -141,8 +141,8 @@ struct Format<Type::IQ4_XS> : FormatTraits<kWholeByte, kWholeByteBias, 1> {
         const Word step = moved(header[1], 4 * g, 0, 15) | moved(header[0], 16 + 2 * g, 4, 48);
         group.steps[0] = to_floats(step) - splat(32);
         look_up_nibbles(packed.word + 4 * odd, quant::non_linear_levels(), kBias, group);
-      take(g, group);
-}
+        take(g, group);
+      }
     }
   }
 };

@@ -14,7 +14,8 @@ struct LaneRows {
 /// The rows of a matrix from `first`. Lanes past its `count` rows repeat the last.
 HWY_INLINE LaneRows lane_rows(const std::uint8_t* matrix, std::int64_t row_bytes, int first, int count) {
   LaneRows rows;
-  for (int lane = 0; lane < kLanes; ++lane) rows.start[lane] = row_at(matrix, std::min(first + lane, count - 1), row_bytes);
+  for (int lane = 0; lane < kLanes; ++lane)
+    rows.start[lane] = row_at(matrix, std::min(first + lane, count - 1), row_bytes);
   return rows;
 }
 

@@ -15,7 +15,8 @@ namespace varve::cpu::HWY_NAMESPACE {
 struct Panel {
   /// The panel from row `first`, which prefetches the one `distance` rows on.
   HWY_INLINE Panel(const Product& product, std::int64_t row_bytes, int first, int distance)
-      : rows(lane_rows(product.weights.data, row_bytes, first, product.weights.rows)), upcoming(rows.start[0]) {
+      : rows(lane_rows(product.weights.data, row_bytes, first, product.weights.rows)),
+        upcoming(rows.start[0]) {
     if (first + distance < product.weights.rows) {
       upcoming += distance * row_bytes;
     } else if (product.next != nullptr) {

@@ -1,7 +1,7 @@
 // Quantised weights times a prompt's rows.
 //
-// Bound by the byte dot products. Panels are unpacked 256 columns at a time into the first-level cache, by the
-// only code here that knows the format. Each group of weights then sits in registers while the input rows
+// Bound by the byte dot products. Panels are unpacked 256 columns at a time into the first-level cache, by
+// the only code here that knows the format. Each group of weights then sits in registers while the input rows
 // stream past it, so any number of rows is efficient and a thinly used expert needs no other kernel.
 #include <bit>
 
@@ -85,11 +85,13 @@ struct PromptGroup {
 };
 
 template <GroupShape kShape>
-HWY_NOINLINE void multiply_panels(const Product& product, const Unpacker& format, std::int64_t row_bytes, int first_row) {
-  constexpr int kRowsAtOnce = 2;
+HWY_NOINLINE void multiply_panels(const Product& product, const Unpacker& format, std::int64_t row_bytes,
+                                  int first_row) {
+  constexpr int kRowsAtOnce = kShape.top == kWholeByte && kShape.steps < 2 ? 4 : 2;
   constexpr int kPanelRows = kPromptPanels * kLanes;
   const int rows = product.inputs.rows;
-  const Panel panels[] = {{product, row_bytes, first_row, kPanelRows}, {product, row_bytes, first_row + kLanes, kPanelRows}};
+  const Panel panels[] = {{product, row_bytes, first_row, kPanelRows},
+                          {product, row_bytes, first_row + kLanes, kPanelRows}};
   const std::uint8_t* upcoming = panels[0].upcoming;
   Floats sums[kTileRows][kPromptPanels];
   for (int t = 0; t < rows; ++t) std::ranges::fill(sums[t], hn::Zero(kF32));
@@ -107,7 +109,8 @@ HWY_NOINLINE void multiply_panels(const Product& product, const Unpacker& format
       for (int p = 0; p < kPromptPanels; ++p) group.set(p, unpacked[p][g]);
       const InputGroup* inputs = row_at(product.inputs.groups, groups.first + g, rows);
       int t = 0;
-      for (; t + kRowsAtOnce <= rows; t += kRowsAtOnce) group.template add_to<kRowsAtOnce>(inputs + t, sums + t);
+      for (; t + kRowsAtOnce <= rows; t += kRowsAtOnce)
+        group.template add_to<kRowsAtOnce>(inputs + t, sums + t);
       for (; t < rows; ++t) group.template add_to<1>(inputs + t, sums + t);
     }
   }

@@ -59,12 +59,13 @@ HWY_INLINE void prefetch(const void* start, int bytes) {
     __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
 }
 
-/// Hides a value from the optimiser, so that work on it is really done.
-HWY_INLINE void make_opaque(Word& word) {
+/// Hides a vector from the optimiser, which then computes it here and in a register.
+template <class Vector>
+HWY_INLINE void make_opaque(Vector& vector) {
 #if HWY_ARCH_X86
-  asm volatile("" : "+v"(word.raw));
+  asm volatile("" : "+v"(vector.raw));
 #else
-  asm volatile("" : "+m"(word));
+  asm volatile("" : "+m"(vector));
 #endif
 }
 
@@ -87,8 +88,11 @@ struct ByteDot {
         kTop == kWholeByte
             ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes.raw), _mm256_sign_epi8(input_bytes.raw, codes.raw))
             : _mm256_maddubs_epi16(codes.raw, input_bytes.raw);
-    run = index % kRun == 0 ? products : _mm256_add_epi16(run, products);
-    if (index % kRun == kRun - 1) sum += Ints{_mm256_madd_epi16(run, _mm256_set1_epi16(1))};
+    run.raw = index % kRun == 0 ? products : _mm256_add_epi16(run.raw, products);
+    // Left alone, the compiler makes every product first, and runs out of registers.
+    if (index % kRun != kRun - 1) return make_opaque(run);
+    sum += Ints{_mm256_madd_epi16(run.raw, _mm256_set1_epi16(1))};
+    make_opaque(sum);
 #else
     sum = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kU8, codes), input_bytes, sum);
 #endif
@@ -98,7 +102,7 @@ struct ByteDot {
 
   Ints sum;
 #if HWY_TARGET == HWY_AVX2
-  __m256i run;
+  hn::Vec<decltype(kI16)> run;
 #endif
 };
 
