@@ -10,6 +10,7 @@ dependencies:
   - ca-certificates=2026.10.18=hbd8a1cb_0
   - cli11=2.7.2=h54a6638_1
   - cmake=4.4.4=hff7ac6b_0
+  - cmark-gfm=0.29.0.gfm.8=hcb278e6_0
   - gcc_impl_linux-64=14.4.0=h4b2a866_7
   - gcc_linux-64=14.4.0=hc469d41_2
   - gmock=1.17.0=ha770c72_1
@@ -30,6 +31,7 @@ dependencies:
   - libexpat=2.8.5=hd2095e1_0
   - libgcc=16.2.0=ha9f2e26_7
   - libgcc-devel_linux-64=14.4.0=hd9a9cd0_107
+  - libgcc-ng=16.2.0=h69a702a_7
   - libgomp=16.2.0=he0feb66_7
   - libhwy=1.4.0=h57c4cff_2
   - liblzma=5.8.3=hb03c661_1
@@ -39,6 +41,7 @@ dependencies:
   - libssh2=1.11.1=h6154650_1
   - libstdcxx=16.2.0=h934c35e_7
   - libstdcxx-devel_linux-64=14.4.0=ha5b54cb_107
+  - libstdcxx-ng=16.2.0=hdf11a46_7
   - libutf8proc=2.11.3=hfe17d71_0
   - libuv=1.52.1=h280c20c_1
   - libzlib=1.3.2=h25fd6f3_3

@@ -4,6 +4,8 @@
 lock_file=${root:?}/toolchain.lock.yml
 micromamba_url=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64
 micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+xgrammar_version=0.2.9
+xgrammar_sha256=87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90
 # Compute capability 7.5, the RTX 20 series: the first with integer matrix tiles.
 oldest_card=75
 oldest_driver=525
@@ -95,6 +97,27 @@ ensure_toolchain() {
   create_environment "$toolchain" --file "$lock_file"
 }
 
+# xgrammar's C++ library is published only inside its Python source package. So a Python that is thrown away
+# afterwards fetches it, with whatever index and proxy pip is set up for, and it is built into the toolchain.
+ensure_xgrammar() {
+  local work=$cache/xgrammar recipe
+  recipe=$(echo "$xgrammar_sha256" && cat "$root/cmake/xgrammar/CMakeLists.txt")
+  [[ $(cat "$toolchain/xgrammar-recipe" 2>/dev/null) == "$recipe" ]] && return
+  say "fetching and building xgrammar $xgrammar_version"
+  create_environment "$work" --override-channels --channel conda-forge python=3.12 pip
+  echo "xgrammar==$xgrammar_version --hash=sha256:$xgrammar_sha256" >"$work/requirements.txt"
+  "$work/bin/python" -I -m pip download --quiet --disable-pip-version-check --no-deps --no-binary xgrammar \
+    --requirement "$work/requirements.txt" --dest "$work" ||
+    die "could not download the source of xgrammar $xgrammar_version" "check the network and pip's settings, then try again"
+  "$toolchain/bin/cmake" -E chdir "$work" "$toolchain/bin/cmake" -E tar xf "xgrammar-$xgrammar_version.tar.gz"
+  "$toolchain/bin/cmake" -G Ninja -S "$root/cmake/xgrammar" -B "$work/build" --log-level=WARNING \
+    "-DCMAKE_MAKE_PROGRAM=$toolchain/bin/ninja" "-DCMAKE_CXX_COMPILER=$compiler" \
+    "-DSOURCE=$work/xgrammar-$xgrammar_version" "-DCMAKE_INSTALL_PREFIX=$toolchain" -DCMAKE_INSTALL_MESSAGE=NEVER
+  "$toolchain/bin/ninja" -C "$work/build" install
+  echo "$recipe" >"$toolchain/xgrammar-recipe"
+  rm -rf "$work"
+}
+
 # The flag that makes clang use the standard library of the g++ at $1.
 clang_library_flag() { echo "--gcc-install-dir=$(dirname "$("$1" -print-libgcc-file-name)")"; }
 
@@ -184,6 +207,7 @@ build() (
   exec </dev/null >&2
   take_turn
   ensure_toolchain
+  ensure_xgrammar
   configure "$folder" "$chooser"
   "$toolchain/bin/cmake" --build "$folder" --target "$@" |
     sed --unbuffered -e '/Re-checking globbed directories/d' -e '/^ninja: no work to do/d'

@@ -14,13 +14,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_TOOLS = """bash cat chmod cp curl dirname flock grep head ln mkdir mktemp mv realpath rm sed sha256sum sort stat
     uname"""
 
-# Every stand-in adds its command line to $LOG. This one also plays cmake, ninja, nvcc and varve, by its name.
+# Every stand-in adds its command line to $LOG. This one also plays cmake, ninja, nvcc, python and varve.
 MICROMAMBA = rb"""#!/usr/bin/env bash
 echo "${0##*/} $*" >>"$LOG"
 case "${0##*/} $1" in
   "micromamba create")
     mkdir -p "$5"/{bin,conda-meta,lib/pkgconfig}
-    for tool in cmake ninja nvcc; do cp "$0" "$5/bin/$tool"; done
+    for tool in cmake ninja nvcc python; do cp "$0" "$5/bin/$tool"; done
     echo "prefix=$(realpath "$5")" >"$5/lib/pkgconfig/libpcre2-8.pc"
     [[ $INTERRUPT ]] && exit 1
     [[ $6 == --file ]] || exit 0
@@ -28,6 +28,7 @@ case "${0##*/} $1" in
   "cmake --fresh")
     while [[ $1 != -B ]]; do shift; done
     mkdir -p "$2/bin" && cp "$0" "$2/bin/varve" && : >"$2/CMakeCache.txt" && echo configured;;
+  "python -I") [[ -z $OFFLINE ]];;
   "cmake --build") cat; echo "ninja: no work to do.";;
   varve*) printf '%s|' "$PWD" "$@" "$(cat)"; exit 7;;
 esac
@@ -64,6 +65,7 @@ class RunScriptTest(unittest.TestCase):
         (self.checkout / "tools").mkdir(parents=True)
         for name in ("run", "toolchain.lock.yml"):
             shutil.copy(ROOT / name, self.checkout)
+        shutil.copytree(ROOT / "cmake", self.checkout / "cmake")
         self.pin("/release", MICROMAMBA)
 
     def provide(self, tool: str) -> None:
@@ -106,10 +108,22 @@ class RunScriptTest(unittest.TestCase):
         log = self.home / "log"
         return [line for line in log.read_text().splitlines() if line.startswith(start)] if log.exists() else []
 
+    def set_ups(self) -> int:
+        return sum("--file" in call for call in self.calls("micromamba"))
+
+    def test_fetches_xgrammar_again_only_after_a_failure_or_for_a_new_recipe(self) -> None:
+        self.refuse("could not download the source of xgrammar", OFFLINE="yes")
+        self.succeed()
+        self.succeed()
+        self.assertEqual(len(self.calls("python")), 2)
+        (self.checkout / "cmake/xgrammar/CMakeLists.txt").write_text("changed")
+        self.succeed()
+        self.assertEqual((len(self.calls("python")), self.set_ups()), (3, 1))
+
     def test_sets_up_once_and_is_then_silent(self) -> None:
         self.assertIn("building for the CPU:", self.succeed())
         self.assertEqual(self.succeed(), "")
-        self.assertEqual((len(self.calls("micromamba")), len(self.calls("cmake --fresh"))), (1, 1))
+        self.assertEqual((self.set_ups(), len(self.calls("cmake --fresh"))), (1, 1))
 
     def test_downloads_with_wget_too(self) -> None:
         (self.bin / "curl").unlink()
@@ -133,7 +147,7 @@ class RunScriptTest(unittest.TestCase):
     def test_starts_again_after_an_interruption(self) -> None:
         self.refuse("could not install", INTERRUPT="yes")
         self.succeed()
-        self.assertEqual(len(self.calls("micromamba")), 2)
+        self.assertEqual(self.set_ups(), 2)
 
     def test_starts_again_after_a_new_lock_file_or_a_move(self) -> None:
         self.succeed()
@@ -142,7 +156,7 @@ class RunScriptTest(unittest.TestCase):
         self.succeed()
         self.checkout = self.checkout.rename(self.home / "moved")
         self.succeed()
-        self.assertEqual((len(self.calls("micromamba")), len(self.calls("cmake --fresh"))), (3, 3))
+        self.assertEqual((self.set_ups(), len(self.calls("cmake --fresh"))), (3, 3))
 
     def test_installs_elsewhere_from_a_path_with_spaces(self) -> None:
         self.checkout = self.checkout.rename(self.home / "my varve")
@@ -153,7 +167,7 @@ class RunScriptTest(unittest.TestCase):
     def test_runs_at_once_set_up_once(self) -> None:
         for process in [self.start() for _ in range(3)]:
             self.succeed(process)
-        self.assertEqual(len(self.calls("micromamba")), 1)
+        self.assertEqual(self.set_ups(), 1)
 
     def test_builds_for_the_cards_with_a_compiler_that_suits_the_driver(self) -> None:
         for cards, release, expected in [
