@@ -18,7 +18,7 @@ struct Engine::Impl {
         choice(engine::DeviceChoice::parse(settings.device)) {}
 
   void check(const Prompt& prompt) const;
-  [[nodiscard]] engine::SamplingRules checked_rules(const Request& request) const;
+  [[nodiscard]] engine::Responder responder(const Request& request, const EventHandler& on_event) const;
   engine::Device& opened_device();
   bool load(const EventHandler& on_event);
 
@@ -55,13 +55,16 @@ void Engine::Impl::check(const Prompt& prompt) const {
               Error::Kind::kContextFull);
 }
 
-engine::SamplingRules Engine::Impl::checked_rules(const Request& request) const {
+engine::Responder Engine::Impl::responder(const Request& request, const EventHandler& on_event) const {
   check(request.prompt);
   if (request.max_tokens && *request.max_tokens < 1) {
     throw Error(std::format("a reply cannot be limited to {} tokens", *request.max_tokens),
                 "allow at least one, or set no limit");
   }
-  return engine::sampling_rules(request.sampling, model->geometry.architecture, request.prompt.in_reasoning);
+  return {{&model->tokenizer, &model->masks, model->geometry.vocabulary, model->padding},
+          request,
+          engine::sampling_rules(request.sampling, model->geometry.architecture, request.prompt.in_reasoning),
+          on_event};
 }
 
 engine::Device& Engine::Impl::opened_device() {
@@ -103,7 +106,7 @@ std::string Engine::device() {
   return impl_->opened_device().description();
 }
 
-void Engine::check(const Request& request) const { std::ignore = impl_->checked_rules(request); }
+void Engine::check(const Request& request) const { std::ignore = impl_->responder(request, or_ignore({})); }
 
 bool Engine::load(const EventHandler& on_event) {
   const std::scoped_lock lock(impl_->turn);
@@ -111,13 +114,11 @@ bool Engine::load(const EventHandler& on_event) {
 }
 
 Reply Engine::generate(const Request& request, const EventHandler& on_event) {
-  const Model::Impl& model = *impl_->model;
-  engine::Sampler sampler(impl_->checked_rules(request), model.geometry.vocabulary, model.padding,
-                          request.prompt.tokens);
+  engine::Responder responder = impl_->responder(request, or_ignore(on_event));
   const std::scoped_lock lock(impl_->turn);
   if (!impl_->load(or_ignore(on_event))) return {.finish = Reply::Finish::kCancelled};
-  return engine::generate(*impl_->runner, impl_->conversation, model.tokenizer, request, sampler,
-                          or_ignore(on_event));
+  return engine::generate(*impl_->runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
+                          responder, or_ignore(on_event));
 }
 
 void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {

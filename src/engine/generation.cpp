@@ -3,49 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/reply_parser.h"
-#include "text/utf8.h"
-
 namespace varve::engine {
 namespace {
-
-/// Turns tokens into the events and the text of a reply.
-class ReplyWriter {
- public:
-  ReplyWriter(const text::Tokenizer& tokenizer, bool in_reasoning, const EventHandler& on_event, Reply& reply)
-      : tokenizer_(&tokenizer), parser_(in_reasoning), on_event_(&on_event), reply_(&reply) {}
-
-  void push(Token token) {
-    reply_->tokens.push_back(token);
-    send({.kind = Event::Kind::kToken, .token = token});
-    if (!tokenizer_->is_stop(token)) write(parser_.push(characters_.push(tokenizer_->bytes(token))));
-  }
-
-  /// A character that the end of the reply cut short is dropped.
-  void finish() { write(parser_.finish()); }
-
-  [[nodiscard]] bool cancelled() const { return cancelled_; }
-
- private:
-  void write(const std::vector<text::ReplyEvent>& pieces) {
-    for (const text::ReplyEvent& piece : pieces) {
-      const bool reasoning = piece.kind == text::ReplyEvent::Kind::kReasoning;
-      (reasoning ? reply_->reasoning : reply_->answer) += piece.text;
-      send({.kind = reasoning ? Event::Kind::kReasoning : Event::Kind::kAnswer, .text = piece.text});
-    }
-  }
-
-  void send(const Event& event) {
-    if (!(*on_event_)(event)) cancelled_ = true;
-  }
-
-  const text::Tokenizer* tokenizer_;
-  text::Utf8Streamer characters_;
-  text::ReplyParser parser_;
-  const EventHandler* on_event_;
-  Reply* reply_;
-  bool cancelled_ = false;
-};
 
 /// Takes the sequence back to a state that `prompt` continues. At least one token is left, for its logits.
 void rewind_for(Runner& runner, Conversation& conversation, std::span<const Token> prompt) {
@@ -86,31 +45,23 @@ std::span<float> read_prompt(Runner& runner, Conversation& conversation, std::sp
 }  // namespace
 
 Reply generate(Runner& runner, Conversation& conversation, const text::Tokenizer& tokenizer,
-               const Request& request, Sampler& sampler, const EventHandler& on_event) {
-  const std::span<const Token> prompt = request.prompt.tokens;
+               std::span<const Token> prompt, Responder& responder, const EventHandler& on_event) {
   const int sequence = conversation.sequence;
   rewind_for(runner, conversation, prompt);
-  Reply reply{.finish = Reply::Finish::kCancelled, .cached_tokens = runner.length(sequence)};
+  const int cached_tokens = runner.length(sequence);
+  const auto finish = [&](Reply::Finish reason) {
+    Reply reply = responder.finish(reason);
+    reply.cached_tokens = cached_tokens;
+    return reply;
+  };
   std::span<float> logits =
       read_prompt(runner, conversation, prompt, start_of_last_turn(tokenizer, prompt), on_event);
-  if (logits.empty()) return reply;
+  if (logits.empty()) return finish(Reply::Finish::kCancelled);
 
-  ReplyWriter writer(tokenizer, request.prompt.in_reasoning, on_event, reply);
-  const auto finish_after = [&](Token token) -> std::optional<Reply::Finish> {
-    if (tokenizer.is_stop(token)) return Reply::Finish::kStop;
-    if (writer.cancelled()) return Reply::Finish::kCancelled;
-    if (request.max_tokens == std::ssize(reply.tokens)) return Reply::Finish::kMaxTokens;
-    if (runner.length(sequence) == runner.capacity().context) return Reply::Finish::kContextFull;
-    return std::nullopt;
-  };
   while (true) {
-    const Token token = sampler.sample(logits, runner.length(sequence));
-    writer.push(token);
-    if (const std::optional<Reply::Finish> finish = finish_after(token)) {
-      writer.finish();
-      reply.finish = *finish;
-      return reply;
-    }
+    const Token token = responder.next(logits, runner.length(sequence));
+    if (responder.ended()) return finish(*responder.ended());
+    if (runner.length(sequence) == runner.capacity().context) return finish(Reply::Finish::kContextFull);
     logits = runner.step(sequence, token);
   }
 }

@@ -1,8 +1,8 @@
 // One request on one sequence: reading its prompt, and writing its reply.
 #pragma once
 
+#include "engine/responder.h"
 #include "engine/runner.h"
-#include "engine/sampler.h"
 #include "text/tokenizer.h"
 #include "varve/request.h"
 
@@ -18,8 +18,8 @@ struct Conversation {
   Checkpoint checkpoint;
 };
 
-/// The request has been checked, and `on_event` is not empty.
+/// The prompt has been checked, and `on_event` is not empty.
 Reply generate(Runner& runner, Conversation& conversation, const text::Tokenizer& tokenizer,
-               const Request& request, Sampler& sampler, const EventHandler& on_event);
+               std::span<const Token> prompt, Responder& responder, const EventHandler& on_event);
 
 }  // namespace varve::engine

@@ -1,35 +1,16 @@
 #include <format>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "engine/model_impl.h"
+#include "text/chat_prompt.h"
 
 namespace varve {
-namespace {
-
-text::Thinking template_thinking(Thinking thinking) {
-  switch (thinking) {
-    case Thinking::kOff:
-      return text::Thinking::kOff;
-    case Thinking::kLow:
-      return text::Thinking::kLow;
-    case Thinking::kMedium:
-      return text::Thinking::kMedium;
-    case Thinking::kHigh:
-      return text::Thinking::kHigh;
-    case Thinking::kDefault:
-      break;
-  }
-  return text::Thinking::kDefault;
-}
-
-}  // namespace
-
 Model::Impl::Impl(const std::filesystem::path& path)
     : file(gguf::ModelFile::open(path)),
       geometry(model::read_geometry(file)),
       weights(file, geometry),
       tokenizer(text::read_vocabulary(file)),
+      masks(tokenizer),
       padding(tokenizer.unused_tokens().begin(), tokenizer.unused_tokens().end()) {
   if (std::cmp_greater(tokenizer.size(), geometry.vocabulary)) {
     throw Error(std::format("{} has {} tokens, but embeddings for only {}", file.name(), tokenizer.size(),
@@ -69,16 +50,7 @@ std::string Model::detokenize(std::span<const Token> tokens) const { return impl
 
 Prompt Model::prompt(const Chat& chat) const {
   if (!impl_->chat_template) std::rethrow_exception(impl_->chat_template_error);
-  text::Json messages = text::Json::array();
-  for (const Message& message : chat.messages) {
-    text::Json& entry = messages.emplace_back();
-    entry["role"] = message.role;
-    entry["content"] = message.content;
-    if (!message.reasoning.empty()) entry["reasoning_content"] = message.reasoning;
-  }
-  const text::Prompt rendered =
-      impl_->chat_template->render(messages, {.thinking = template_thinking(chat.thinking)});
-  return {.tokens = rendered.tokens(impl_->tokenizer), .in_reasoning = rendered.in_reasoning};
+  return text::chat_prompt(chat, *impl_->chat_template, impl_->tokenizer);
 }
 
 }  // namespace varve

@@ -9,6 +9,7 @@
 #include "gguf/model_file.h"
 #include "model/weights.h"
 #include "text/chat_template.h"
+#include "text/token_mask.h"
 #include "text/tokenizer.h"
 #include "varve/model.h"
 
@@ -24,6 +25,7 @@ struct Model::Impl {
   model::Geometry geometry;
   model::Weights weights;  ///< Checked and measured, never loaded: each engine binds its own.
   text::Tokenizer tokenizer;
+  text::MaskCompiler masks;
   std::vector<Token> padding;  ///< Rows of the head that are no token.
 
   // Only a chat needs the template, so only a chat fails for a bad one.

@@ -76,6 +76,9 @@ SamplingRules sampling_rules(const Sampling& sampling, model::Architecture archi
   take(sampling.presence_penalty, "presence penalty", -100.0F, 100.0F, rules.presence_penalty);
   take(sampling.frequency_penalty, "frequency penalty", -100.0F, 100.0F, rules.frequency_penalty);
   take(sampling.repetition_penalty, "repetition penalty", 0.01F, 100.0F, rules.repetition_penalty);
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    take(std::optional(bias), "logit bias", -100.0F, 100.0F, rules.logit_bias.emplace_back(token).bias);
+  }
   rules.seed = sampling.seed ? *sampling.seed : random_seed();
   return rules;
 }
@@ -84,6 +87,11 @@ Sampler::Sampler(const SamplingRules& rules, int vocabulary, std::span<const Tok
                  std::span<const Token> prompt)
     : rules_(rules), masked_(masked), counts_(vocabulary, -1) {
   if (rules_.temperature == 0) rules_.top_k = 1;
+  for (const TokenBias& entry : rules_.logit_bias) {
+    if (entry.token >= 0 && entry.token < vocabulary) continue;
+    throw Error(std::format("logit_bias has the token id {}", entry.token),
+                std::format("give ids from 0 to {}", vocabulary - 1));
+  }
   seen_.reserve(vocabulary);
   candidates_.reserve(vocabulary);
   if (rules_.repetition_penalty == 1) return;
@@ -97,7 +105,14 @@ void Sampler::note(Token token) {
 }
 
 Token Sampler::sample(std::span<float> logits, int position) {
+  const Token token = pick(logits, position);
+  count(token);
+  return token;
+}
+
+Token Sampler::pick(std::span<float> logits, int position) {
   penalise(logits);
+  for (const auto& [token, bias] : rules_.logit_bias) logits[token] += bias;
   for (const Token token : masked_) logits[token] = kNever;
   gather(logits);
   if (candidates_.empty() || !std::isfinite(std::ranges::min(candidates_, kBetter).score)) {
@@ -111,9 +126,12 @@ Token Sampler::sample(std::span<float> logits, int position) {
     std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.score < rules_.min_p; });
     token = draw(position);
   }
+  return token;
+}
+
+void Sampler::count(Token token) {
   note(token);
   ++counts_[token];
-  return token;
 }
 
 void Sampler::penalise(std::span<float> logits) const {

@@ -19,6 +19,7 @@ struct SamplingRules {
   float frequency_penalty = 0;
   float repetition_penalty = 1;
   std::uint64_t seed = 0;
+  std::vector<TokenBias> logit_bias;
 };
 
 /// Fills in what `sampling` leaves unset from the model's card. Throws for a value out of range.
@@ -28,12 +29,16 @@ SamplingRules sampling_rules(const Sampling& sampling, model::Architecture archi
 /// same however its steps were scheduled.
 class Sampler {
  public:
-  /// Never picks a `masked` token; that list outlives it.
+  /// Never picks a `masked` token; that list outlives it. Throws for the bias of a token past `vocabulary`.
   Sampler(const SamplingRules& rules, int vocabulary, std::span<const Token> masked,
           std::span<const Token> prompt);
 
   /// Picks the token for `position`, and counts it for the penalties. Changes `logits`.
   Token sample(std::span<float> logits, int position);
+
+  /// The two halves of `sample`, for a caller that may set the token aside.
+  Token pick(std::span<float> logits, int position);
+  void count(Token token);
 
  private:
   struct Candidate {

@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "text/json.h"
 #include "text/span.h"
 #include "text/tokenizer.h"
 
@@ -15,8 +15,6 @@ namespace varve::text {
 namespace jinja {
 class Template;
 }  // namespace jinja
-
-using Json = nlohmann::ordered_json;
 
 /// How hard the model should think. kDefault leaves that to the template.
 enum class Thinking : std::uint8_t { kDefault, kOff, kLow, kMedium, kHigh };

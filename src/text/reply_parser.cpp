@@ -1,75 +1,77 @@
 #include "text/reply_parser.h"
 
+#include <algorithm>
+
 namespace varve::text {
 namespace {
 
-std::string& text_of(ReplyEvent::Kind kind, std::vector<ReplyEvent>& events) {
-  if (events.empty() || events.back().kind != kind) events.push_back({.kind = kind});
-  return events.back().text;
-}
+using Kind = ReplyEvent::Kind;
 
 }  // namespace
 
-ReplyParser::ReplyParser(bool in_reasoning)
-    : state_(in_reasoning ? State::kBeforeReasoning : State::kStart) {}
+ReplyParser::ReplyParser(const ToolSet& tools, Options options)
+    : tools_(&tools),
+      calls_in_reasoning_(options.calls_in_reasoning),
+      think_(options.in_reasoning),
+      answer_(tools),
+      reasoning_(tools) {}
 
 std::vector<ReplyEvent> ReplyParser::push(std::string_view text) {
+  if (tools_->empty()) return think_.push(text);
   std::vector<ReplyEvent> events;
-  for (const char byte : text) step(byte, events);
+  read(think_.push(text), events);
   return events;
 }
 
-std::vector<ReplyEvent> ReplyParser::finish() {
+std::vector<ReplyEvent> ReplyParser::finish(Ending ending) {
+  if (tools_->empty()) return think_.finish();
   std::vector<ReplyEvent> events;
-  release(events);
+  read(think_.finish(), events);
+  if (ending == Ending::kTurnEnded && holds_calls()) {
+    events.insert(events.end(), held_calls_.begin(), held_calls_.end());
+  } else {
+    release_reasoning(0, events);
+  }
+  answer_.finish(ending, events);
   return events;
 }
 
-bool ReplyParser::in_reasoning() const {
-  return state_ == State::kBeforeReasoning || state_ == State::kReasoning;
+bool ReplyParser::holds_calls() const {
+  const auto is_undeclared = [&](const ReplyEvent& event) {
+    return event.kind == Kind::kCall && !tools_->declares(event.text);
+  };
+  const std::size_t undecided = held_reasoning_.size() - std::min(reasoning_.held(), held_reasoning_.size());
+  return !held_calls_.empty() && !reasoning_.in_call() && std::ranges::none_of(held_calls_, is_undeclared) &&
+         held_reasoning_.find('<', undecided) == std::string::npos;
 }
 
-void ReplyParser::step(char byte, std::vector<ReplyEvent>& events) {
-  if (state_ == State::kBeforeReasoning || state_ == State::kBeforeAnswer) {
-    if (byte == '\n') return;
-    state_ = in_reasoning() ? State::kReasoning : State::kAnswer;
-  }
-  if (state_ == State::kStart) {
-    if (hold(byte)) return;
-    release(events);
-    state_ = State::kAnswer;
-  }
-  if (state_ == State::kAnswer) {
-    text_of(ReplyEvent::Kind::kAnswer, events) += byte;
-  } else if (!hold(byte)) {
-    release(events);
-    // A tag has only one '<', so after a false start the next can begin no earlier than this byte.
-    if (!hold(byte)) text_of(ReplyEvent::Kind::kReasoning, events) += byte;
+void ReplyParser::read(const std::vector<ReplyEvent>& parts, std::vector<ReplyEvent>& events) {
+  for (const ReplyEvent& part : parts) {
+    if (part.kind == Kind::kAnswer) {
+      release_reasoning(0, events);
+      for (const char byte : part.text) answer_.push(byte, events);
+    } else if (calls_in_reasoning_) {
+      for (const char byte : part.text) read_reasoning(byte, events);
+    } else {
+      append(events, Kind::kReasoning, part.text);
+    }
   }
 }
 
-// Takes the byte if it continues what is held back, and moves on once the tag is whole.
-bool ReplyParser::hold(char byte) {
-  if (byte == '\n' && held_tag_bytes_ == 0) {
-    ++held_newlines_;
-    return true;
+void ReplyParser::read_reasoning(char byte, std::vector<ReplyEvent>& events) {
+  held_reasoning_ += byte;
+  reasoning_.push(byte, held_calls_);
+  if (!held_calls_.empty() && held_calls_.back().kind == Kind::kAnswer) {
+    release_reasoning(reasoning_.held(), events);
   }
-  if (byte != awaited_tag()[held_tag_bytes_]) return false;
-  if (++held_tag_bytes_ == awaited_tag().size()) {
-    state_ = state_ == State::kStart ? State::kBeforeReasoning : State::kBeforeAnswer;
-    held_newlines_ = held_tag_bytes_ = 0;
-  }
-  return true;
 }
 
-void ReplyParser::release(std::vector<ReplyEvent>& events) {
-  if (held_newlines_ + held_tag_bytes_ == 0) return;
-  text_of(in_reasoning() ? ReplyEvent::Kind::kReasoning : ReplyEvent::Kind::kAnswer, events)
-      .append(held_newlines_, '\n')
-      .append(awaited_tag().substr(0, held_tag_bytes_));
-  held_newlines_ = held_tag_bytes_ = 0;
+/// What was held back is reasoning after all, but for its last `keep` bytes.
+void ReplyParser::release_reasoning(std::size_t keep, std::vector<ReplyEvent>& events) {
+  const std::size_t size = held_reasoning_.size() - keep;
+  append(events, Kind::kReasoning, std::string_view(held_reasoning_).substr(0, size));
+  held_reasoning_.erase(0, size);
+  held_calls_.clear();
 }
-
-std::string_view ReplyParser::awaited_tag() const { return state_ == State::kStart ? "<think>" : "</think>"; }
 
 }  // namespace varve::text

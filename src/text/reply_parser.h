@@ -1,53 +1,54 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "text/call_parser.h"
+#include "text/reply_event.h"
+#include "text/think_parser.h"
+#include "text/tool_set.h"
+
 namespace varve::text {
 
-/// A further piece of one part of a reply.
-struct ReplyEvent {
-  enum class Kind : std::uint8_t { kReasoning, kAnswer };
-
-  Kind kind = Kind::kAnswer;
-  std::string text;  ///< Never empty.
-
-  bool operator==(const ReplyEvent&) const = default;
-};
-
-/// Splits a reply into reasoning and answer while it is being written.
+/// Splits a reply into reasoning, answer and tool calls while it is being written.
 ///
-/// The think tags and the newlines beside them are dropped. Joined by kind, the events are the same however
-/// the reply is cut into pieces; pieces of whole characters give events of whole characters.
+/// Joined by kind, the events are the same however the reply is cut into pieces; pieces of whole characters
+/// give events of whole characters.
+///
+/// The model sometimes calls a tool without closing its reasoning. Whole calls to declared tools count there
+/// if they are the last thing in the reply, so they are held back until that is known.
 class ReplyParser {
  public:
-  /// Pass Prompt::in_reasoning. If it is false, the reply may still open a think block before all else.
-  explicit ReplyParser(bool in_reasoning);
+  struct Options {
+    bool in_reasoning = false;  ///< Prompt::in_reasoning.
+    /// Whether calls count inside reasoning, where no grammar holds them.
+    bool calls_in_reasoning = true;
+  };
 
-  /// Holds back what may yet turn out to be a tag or its newlines.
+  /// The tools outlive it. With none, every call is text.
+  ReplyParser(const ToolSet& tools, Options options);
+
   [[nodiscard]] std::vector<ReplyEvent> push(std::string_view text);
-
   /// Ends the reply, and releases what was held back.
-  [[nodiscard]] std::vector<ReplyEvent> finish();
+  [[nodiscard]] std::vector<ReplyEvent> finish(Ending ending);
 
-  /// After `finish`, true means that the reply ended before its answer began.
-  [[nodiscard]] bool in_reasoning() const;
+  [[nodiscard]] bool in_reasoning() const { return think_.in_reasoning(); }
+  /// Whether the reasoning ends in calls that would count if the turn ended here.
+  [[nodiscard]] bool holds_calls() const;
 
  private:
-  enum class State : std::uint8_t { kStart, kBeforeReasoning, kReasoning, kBeforeAnswer, kAnswer };
+  void read(const std::vector<ReplyEvent>& parts, std::vector<ReplyEvent>& events);
+  void read_reasoning(char byte, std::vector<ReplyEvent>& events);
+  void release_reasoning(std::size_t keep, std::vector<ReplyEvent>& events);
 
-  void step(char byte, std::vector<ReplyEvent>& events);
-  bool hold(char byte);
-  void release(std::vector<ReplyEvent>& events);
-  [[nodiscard]] std::string_view awaited_tag() const;
-
-  State state_;
-  // What is held back is always some newlines and then the start of the awaited tag.
-  std::size_t held_newlines_ = 0;
-  std::size_t held_tag_bytes_ = 0;
+  const ToolSet* tools_;
+  bool calls_in_reasoning_;
+  ThinkParser think_;
+  CallParser answer_;
+  CallParser reasoning_;
+  std::string held_reasoning_;
+  std::vector<ReplyEvent> held_calls_;  ///< What `held_reasoning_` is if it counts.
 };
 
 }  // namespace varve::text

@@ -139,11 +139,12 @@ TEST(Sampler, RefusesLogitsThatAreNotFinite) {
 TEST(SamplingRules, ComeFromTheModelCardUnlessGiven) {
   using testing::_;
   using testing::FieldsAre;
-  EXPECT_THAT(sampling_rules({}, Architecture::kQwen4Exp, true), FieldsAre(1, 20, 0.95F, 0, 0, 0, 1, _));
+  EXPECT_THAT(sampling_rules({}, Architecture::kQwen4Exp, true),
+              FieldsAre(1, 20, 0.95F, 0, 0, 0, 1, _, testing::IsEmpty()));
   EXPECT_THAT(sampling_rules({}, Architecture::kQwen4Exp, false),
-              FieldsAre(0.7F, 20, 0.8F, 0, 1.5F, 0, 1, _));
+              FieldsAre(0.7F, 20, 0.8F, 0, 1.5F, 0, 1, _, testing::IsEmpty()));
   EXPECT_THAT(sampling_rules({.top_k = 0, .seed = 7}, Architecture::kQwen35Moe, true),
-              FieldsAre(1, 0, 0.95F, 0, 1.5F, 0, 1, 7));
+              FieldsAre(1, 0, 0.95F, 0, 1.5F, 0, 1, 7, testing::IsEmpty()));
   EXPECT_EQ(sampling_rules({.temperature = 0}, Architecture::kQwen35, false).presence_penalty, 0);
 }
 

@@ -7,7 +7,9 @@
 #include "gguf/model_file.h"
 #include "support/fixtures.h"
 #include "support/gguf_writer.h"
+#include "text/chat_prompt.h"
 #include "text/helpers.h"
+#include "text/replies.h"
 
 namespace varve::text {
 namespace {
@@ -121,6 +123,30 @@ TEST_P(ModelTemplate, TokenizesAnOrdinaryChatAsItsText) {
     const Json tools = tools_named(text);
     const Prompt prompt = chat_->render(chat_of(text), {.tools = &tools});
     ASSERT_EQ(prompt.tokens(*tokenizer_), tokenizer_->encode(prompt.text)) << text;
+  }
+}
+
+TEST_P(ModelTemplate, AReplySentBackGivesTheTokensThatTheModelWrote) {
+  Chat chat{
+      .messages = {{"user", "Go."}},
+      .tools = {{"f", "Does.", R"({"properties": {"z": {"type": "string"}, "a": {"type": "array"}}})"}}};
+  const ToolSet tools(chat.tools);
+  const std::vector<std::string> texts{"", "007", "    x = 1\n", "\u4E16 \"q\"", call("f", {{"z", "1"}})};
+  std::vector<Token> tokens;
+  for (std::size_t turn = 0; turn < 10; ++turn) {
+    const std::vector<Token> prompt = chat_prompt(chat, *chat_, *tokenizer_).tokens;
+    ASSERT_EQ(std::ranges::mismatch(tokens, prompt).in1, tokens.end()) << turn;
+    const std::string calls = call("f", {{"z", texts[turn % texts.size()]}, {"a", R"([1, {"b": true}])"}}) +
+                              (turn % 3 == 0 ? "\n" + call("f") : "");
+    const std::string written = std::string("Hm.\n</think>\n\n") + (turn % 2 == 0 ? "Next.\n\n" : "") + calls;
+    tokens = tokenizer_->encode(tokenizer_->decode(prompt) + written + "<|im_end|>");
+
+    const ParsedReply reply = parse_reply(tools, written, true, Ending::kTurnEnded);
+    Message sent_back{"assistant", reply.answer, reply.reasoning};
+    for (const ParsedReply::Call& each : reply.calls)
+      sent_back.tool_calls.push_back({each.name, each.arguments});
+    chat.messages.push_back(sent_back);
+    chat.messages.resize(chat.messages.size() + reply.calls.size(), {"tool", "ok"});
   }
 }
 

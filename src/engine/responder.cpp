@@ -1,0 +1,64 @@
+#include "engine/responder.h"
+
+#include <algorithm>
+#include <format>
+
+#include "text/call_syntax.h"
+
+namespace varve::engine {
+namespace {
+
+std::optional<text::TokenMask> mask_for(const Request& request, const text::MaskCompiler& masks) {
+  const std::optional<text::ReplyGrammar> grammar = text::reply_grammar(request);
+  if (!grammar) return std::nullopt;
+  return masks.start(*grammar);
+}
+
+}  // namespace
+
+Responder::Responder(const Lexicon& lexicon, const Request& request, const SamplingRules& rules,
+                     const EventHandler& on_event)
+    : tokenizer_(lexicon.tokenizer),
+      request_(&request),
+      sampler_(rules, lexicon.rows, lexicon.padding, request.prompt.tokens),
+      mask_(mask_for(request, *lexicon.masks)),
+      writer_(*tokenizer_, request, mask_.has_value(), on_event) {
+  if (request.top_logprobs) logprobs_.emplace(*request.top_logprobs, lexicon.padding);
+  if (request.max_reasoning_tokens.value_or(0) < 0) {
+    throw Error(std::format("thinking cannot be limited to {} tokens", *request.max_reasoning_tokens),
+                "give a budget of 0 or more, or none");
+  }
+}
+
+Token Responder::next(std::span<float> logits, int position) {
+  if (logprobs_) logprobs_->measure(logits);
+  const Token token = choose(logits, position);
+  // Only a think block that the model opened by itself can be closed against the grammar, which knows none.
+  if (mask_ && !mask_->accept(token)) {
+    throw Error("the reply left the grammar of its request", "turn thinking on, or drop its budget");
+  }
+  ended_ = writer_.push(token, logprobs_ ? logprobs_->report(token) : std::span<const Logprob>());
+  if (++count_ == request_->max_tokens && !ended_) ended_ = Reply::Finish::kMaxTokens;
+  return token;
+}
+
+Token Responder::choose(std::span<float> logits, int position) {
+  if (forced_.empty()) {
+    const std::optional<int> budget = request_->max_reasoning_tokens;
+    if (!writer_.in_reasoning() || !budget || writer_.reasoning_tokens() < *budget) {
+      if (mask_) mask_->apply(logits, writer_.in_reasoning());
+      const Token token = sampler_.pick(logits, position);
+      if (!tokenizer_->is_stop(token) || !writer_.only_reasoned()) {
+        sampler_.count(token);
+        return token;
+      }
+    }
+    forced_ = tokenizer_->encode(std::format("\n{}\n\n", text::kThinkClose));
+    std::ranges::reverse(forced_);
+  }
+  const Token token = forced_.back();
+  forced_.pop_back();
+  return token;
+}
+
+}  // namespace varve::engine

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/logprobs.h"
+#include "engine/reply_writer.h"
+#include "engine/sampler.h"
+#include "text/token_mask.h"
+
+namespace varve::engine {
+
+/// What a reply needs to know of a model's tokens. It all outlives the reply.
+struct Lexicon {
+  const text::Tokenizer* tokenizer = nullptr;
+  const text::MaskCompiler* masks = nullptr;
+  int rows = 0;                    ///< Of logits.
+  std::span<const Token> padding;  ///< The rows that are no token.
+};
+
+/// Makes one reply out of rows of logits, wherever they come from: it masks, samples and parses.
+///
+/// It closes the think block for the model when the budget is spent, and when the model would end its turn
+/// there with nothing to show.
+class Responder {
+ public:
+  /// The request and the handler outlive it. Throws for whatever is wrong with the request, but for its
+  /// tokens.
+  Responder(const Lexicon& lexicon, const Request& request, const SamplingRules& rules,
+            const EventHandler& on_event);
+
+  /// Picks the token for `position`, and sends its events. Changes `logits`.
+  Token next(std::span<float> logits, int position);
+
+  /// Why the reply ends with the last token, if it does.
+  [[nodiscard]] std::optional<Reply::Finish> ended() const { return ended_; }
+  Reply finish(Reply::Finish finish) { return writer_.finish(finish); }
+
+ private:
+  Token choose(std::span<float> logits, int position);
+
+  const text::Tokenizer* tokenizer_;
+  const Request* request_;
+  Sampler sampler_;
+  std::optional<Logprobs> logprobs_;
+  std::optional<text::TokenMask> mask_;
+  ReplyWriter writer_;
+  std::vector<Token> forced_;  ///< Last first.
+  int count_ = 0;
+  std::optional<Reply::Finish> ended_;
+};
+
+}  // namespace varve::engine

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace varve::text {
+
+/// Ends a text before the first of some strings, however the text is cut into pieces.
+class StopStrings {
+ public:
+  static constexpr std::size_t kMaxCount = 64;
+  static constexpr std::size_t kMaxBytes = 1024;
+
+  /// The strings outlive it. Throws for an empty one, and past the limits.
+  explicit StopStrings(std::span<const std::string> strings);
+
+  /// Holds back what may be the start of a stop string.
+  [[nodiscard]] std::string push(std::string_view text);
+  /// Releases what was held back.
+  [[nodiscard]] std::string finish();
+
+  /// The string that ended the text, or null.
+  [[nodiscard]] const std::string* found() const { return found_; }
+
+ private:
+  std::span<const std::string> strings_;
+  std::string held_;
+  const std::string* found_ = nullptr;
+};
+
+}  // namespace varve::text

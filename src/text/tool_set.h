@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/json.h"
+#include "varve/model.h"
+
+namespace varve::text {
+
+/// The JSON types that a schema allows, as bits. An integer counts as a number.
+using JsonTypes = std::uint8_t;
+constexpr JsonTypes kString = 1;
+constexpr JsonTypes kNumber = 2;
+constexpr JsonTypes kBoolean = 4;
+constexpr JsonTypes kNull = 8;
+constexpr JsonTypes kArray = 16;
+constexpr JsonTypes kObject = 32;
+constexpr JsonTypes kAnyType = 63;
+
+/// Of a tool's or a parameter's name.
+constexpr std::size_t kMaxNameBytes = 256;
+
+/// Whether a call can spell this name of a tool or a parameter.
+bool is_writable_name(std::string_view name);
+
+JsonTypes type_of(const Json& value);
+
+/// The schemas, one of which a value must meet: what `$ref`, `anyOf`, `oneOf` and an `allOf` of one lead to.
+/// Empty if that cannot be told, as for references that run in a circle.
+std::vector<const Json*> alternatives(const Json& schema, const Json& root);
+
+/// What one of those alternatives allows.
+JsonTypes allowed_types(const Json& alternative);
+
+/// The schema of a tool's arguments. Throws unless it is an object; errors name `tools[index]`.
+Json parameters_of(const Tool& tool, std::size_t index);
+
+/// What reading calls needs to know of a chat's tools.
+class ToolSet {
+ public:
+  ToolSet() = default;
+  /// Throws for a name that no call can spell, or a schema that is no JSON object.
+  explicit ToolSet(std::span<const Tool> tools);
+
+  [[nodiscard]] bool empty() const { return tools_.empty(); }
+  [[nodiscard]] bool declares(std::string_view tool) const { return tools_.contains(tool); }
+  [[nodiscard]] bool declares(std::string_view tool, std::string_view parameter) const;
+  /// kAnyType where nothing is declared.
+  [[nodiscard]] JsonTypes types(std::string_view tool, std::string_view parameter) const;
+
+ private:
+  struct Parameters {
+    std::map<std::string, JsonTypes, std::less<>> declared;
+    JsonTypes others = kAnyType;
+  };
+
+  std::map<std::string, Parameters, std::less<>> tools_;
+};
+
+}  // namespace varve::text
