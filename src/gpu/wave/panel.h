@@ -1,6 +1,8 @@
 // A large product: factors in the registers of four waves, times a panel of lines in shared memory.
 #pragma once
 
+#include <array>
+
 #include "gpu/wave/wave.h"
 
 namespace varve::gpu::VARVE_TARGET::wave {
@@ -25,7 +27,8 @@ struct Panel {
 };
 
 using PanelFactors = Left[Panel::kTerms / kTile];
-using PanelSums = Sums[Panel::kMaxLines / kTile];
+/// Not a plain array: in an array of those, nvcc 13.0 clears only the first.
+using PanelSums = std::array<Sums, Panel::kMaxLines / kTile>;
 
 }  // namespace varve::gpu::VARVE_TARGET::wave
 
