@@ -1,0 +1,57 @@
+// Shows Markdown, which the server turns into safe HTML.
+
+import { request } from "./api.js";
+import { element } from "./dom.js";
+
+const PAUSE_MS = 80;
+
+async function render(text) {
+  const holder = element("template");
+  try {
+    holder.innerHTML = await (await request("page/markdown", { method: "POST", body: text, background: true })).text();
+  } catch {
+    return [element("p", { className: "plain" }, text)];
+  }
+  for (const link of holder.content.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
+  for (const pre of holder.content.querySelectorAll("pre")) {
+    const language = pre.firstElementChild.className.replace("language-", "");
+    const heading = element("header", {}, element("span", {}, language), element("button", {}, "Copy"));
+    const block = element("div", { className: "code" }, heading);
+    pre.replaceWith(block);
+    block.append(pre);
+  }
+  return [...holder.content.children];
+}
+
+/** Keeps `target` showing a text that grows, with one request in flight at most. */
+export class MarkdownView {
+  #target;
+  #wanted = "";
+  #shown = "";
+  #busy = false;
+
+  constructor(target) {
+    this.#target = target;
+  }
+
+  async show(text) {
+    this.#wanted = text;
+    if (this.#busy) return;
+    this.#busy = true;
+    while (this.#shown !== this.#wanted) {
+      this.#shown = this.#wanted;
+      this.#replaceChanged(await render(this.#shown));
+      await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    }
+    this.#busy = false;
+  }
+
+  /** Finished blocks stay in place, and keep the reader's selection. */
+  #replaceChanged(blocks) {
+    const old = [...this.#target.children];
+    let same = 0;
+    while (same < blocks.length && blocks[same].isEqualNode(old[same] ?? null)) ++same;
+    for (const block of old.slice(same)) block.remove();
+    this.#target.append(...blocks.slice(same));
+  }
+}

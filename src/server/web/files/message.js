@@ -1,0 +1,72 @@
+// One message on the screen.
+
+import { byId, copy, fitToText, fromTemplate, makeComposer } from "./dom.js";
+import { MarkdownView } from "./markdown.js";
+
+export class MessageView {
+  element = fromTemplate("message-template");
+  #message;
+  #actions;
+  #markdown = new MarkdownView(this.#part(".body"));
+  #thinking = false;
+
+  /** `actions` has edit(text) and regenerate(). */
+  constructor(message, actions) {
+    this.#message = message;
+    this.#actions = actions;
+    this.element.className = message.role;
+    this.element.ariaLabel = message.role === "user" ? "You" : "The model";
+    this.element.onclick = (event) => this.#clicked(event.target);
+    this.update();
+  }
+
+  /** The reasoning is open while it is being written, and folds when that ends. */
+  update({ writing = false } = {}) {
+    const { role, content, reasoning = "", facts = "", problem = "" } = this.#message;
+    const thinking = writing && content === "";
+    const details = this.#part(".thinking");
+    if (thinking !== this.#thinking) details.open = this.#thinking = thinking;
+    details.hidden = reasoning === "";
+    details.firstElementChild.textContent = thinking ? "Thinking…" : "Thinking";
+    const shown = details.lastElementChild.firstChild ?? details.lastElementChild.appendChild(new Text());
+    shown.appendData(String(reasoning).slice(shown.length));
+
+    if (role === "user") this.#part(".body").textContent = content;
+    else this.#markdown.show(content);
+    this.#part(".facts").textContent = facts;
+    this.#part(".problem").textContent = problem;
+  }
+
+  #part(selector) {
+    return this.element.querySelector(selector);
+  }
+
+  #clicked(target) {
+    if (target.matches(".code button")) copy(target.closest(".code").querySelector("pre").textContent, target);
+    if (target.dataset.action === "copy") copy(this.#message.content, target);
+    if (target.dataset.action === "regenerate") this.#actions.regenerate();
+    if (target.dataset.action === "edit") this.#edit(target);
+  }
+
+  #edit(button) {
+    const form = fromTemplate("editor-template");
+    const area = form.querySelector("textarea");
+    form.querySelector(".primary").textContent = this.#message.role === "user" ? "Send" : "Save";
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      form.remove();
+      byId("input").focus();
+      this.#actions.edit(area.value);
+    };
+    form.onreset = () => {
+      form.remove();
+      button.focus();
+    };
+    form.onkeydown = (event) => event.key === "Escape" && form.reset();
+    this.element.append(form);
+    area.value = this.#message.content;
+    makeComposer(area);
+    fitToText(area);
+    area.focus();
+  }
+}
