@@ -13,6 +13,7 @@
 #include <format>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -104,9 +105,40 @@ bool poll(const Ready& ready, std::chrono::microseconds limit, const Idle& idle)
   return true;
 }
 
+/// The tasks dealt to one thread. It takes them from the front, and the others take them from the back.
+class alignas(kCacheLine) Hand {
+ public:
+  void deal(std::int64_t first, std::int64_t end) {
+    tasks_.store({static_cast<int>(first), static_cast<int>(end)}, std::memory_order_release);
+  }
+
+  [[nodiscard]] bool starts_with(std::int64_t task) const {
+    const Tasks left = tasks_;
+    return left.first == task && left.first < left.end;
+  }
+
+  std::optional<int> take(bool from_front) {
+    for (Tasks left = tasks_; left.first < left.end;) {
+      const Tasks rest = from_front ? Tasks{left.first + 1, left.end} : Tasks{left.first, left.end - 1};
+      if (tasks_.compare_exchange_weak(left, rest)) return from_front ? left.first : rest.end;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct alignas(8) Tasks {
+    int first;
+    int end;
+  };
+
+  std::atomic<Tasks> tasks_;
+};
+
 }  // namespace
 
 struct ThreadPool::State {
+  explicit State(int threads) : hands(threads) {}
+
   ~State() {
     stopping = true;
     announce();
@@ -121,7 +153,15 @@ struct ThreadPool::State {
   /// The job cannot end while this thread holds a task or has not reported one, so it is read after a claim.
   void take_tasks(int thread) {
     std::int64_t done = 0;
-    for (std::int64_t left = 0; (left = unclaimed.fetch_sub(1)) > 0; ++done) (*work)(tasks - left, thread);
+    for (; unclaimed > 0; ++done) {
+      const std::int64_t left = unclaimed.fetch_sub(1);
+      if (left <= 0) break;
+      (*work)(tasks - left, thread);
+    }
+    for (std::size_t i = 0; i < hands.size(); ++i) {
+      Hand& hand = hands[(thread + i) % hands.size()];
+      for (; const auto task = hand.take(i == 0); ++done) (*work)(*task, thread);
+    }
     if (done > 0 && unfinished.fetch_sub(done) == done) {
       finished = 1;
       finished.notify_one();
@@ -135,11 +175,26 @@ struct ThreadPool::State {
         generation.wait(seen);
       seen = generation;
       if (stopping) return;
-      if (unclaimed > 0) take_tasks(thread);
+      take_tasks(thread);
     }
   }
 
+  /// Comes before the job's tasks are offered, since a worker may claim one at any time.
+  void open(std::int64_t count, const FunctionRef<void(std::int64_t, int)>& job) {
+    work = &job;
+    tasks = count;
+    finished = 0;
+    unfinished = count;
+  }
+
+  void complete() {
+    announce();
+    take_tasks(0);
+    if (!poll([&] { return finished != 0; }, kCallerSpin, relax)) finished.wait(0);
+  }
+
   std::vector<std::thread> workers;
+  std::vector<Hand> hands;
 
   alignas(kCacheLine) std::atomic<std::uint32_t> generation = 0;
   std::atomic<bool> stopping = false;
@@ -151,11 +206,12 @@ struct ThreadPool::State {
   alignas(kCacheLine) std::atomic<std::uint32_t> finished = 0;
 };
 
-ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>()) {
+ThreadPool::ThreadPool(int threads) {
   if (threads < 1 || threads > kMaxThreads) {
     throw Error(std::format("cannot run on {} threads", threads),
                 std::format("give --threads a number from 1 to {}", kMaxThreads));
   }
+  state_ = std::make_unique<State>(threads);
   const auto cores = allowed_cores();
   for (int thread = 1; thread < threads; ++thread) {
     try {
@@ -182,14 +238,25 @@ void ThreadPool::for_each(std::int64_t tasks, FunctionRef<void(std::int64_t, int
     for (std::int64_t task = 0; task < tasks; ++task) work(task, 0);
     return;
   }
-  state.work = &work;
-  state.tasks = tasks;
-  state.finished = 0;
-  state.unfinished = tasks;
+  state.open(tasks, work);
   state.unclaimed = tasks;
-  state.announce();
-  state.take_tasks(0);
-  if (!poll([&] { return state.finished != 0; }, kCallerSpin, relax)) state.finished.wait(0);
+  state.complete();
+}
+
+void ThreadPool::stream(std::int64_t tasks, FunctionRef<void(std::int64_t, int, bool)> work) {
+  State& state = *state_;
+  if (tasks <= 1 || state.workers.empty()) {
+    for (std::int64_t task = 0; task < tasks; ++task) work(task, 0, task + 1 < tasks);
+    return;
+  }
+  const auto with_outlook = [&](std::int64_t task, int thread) {
+    work(task, thread, state.hands[thread].starts_with(task + 1));
+  };
+  const FunctionRef<void(std::int64_t, int)> job = with_outlook;
+  state.open(tasks, job);
+  const std::int64_t hands = std::ssize(state.hands);
+  for (int i = 0; i < hands; ++i) state.hands[i].deal(tasks * i / hands, tasks * (i + 1) / hands);
+  state.complete();
 }
 
 }  // namespace varve

@@ -29,6 +29,11 @@ class ThreadPool {
   /// order.
   void for_each(std::int64_t tasks, FunctionRef<void(std::int64_t task, int thread)> work);
 
+  /// The same for many short tasks of like cost, which run best in a stream. Each thread is dealt adjacent
+  /// tasks, and when it has done them takes the last of the others'. `continues` says that this thread
+  /// expects to do `task + 1` next, so its data is worth prefetching.
+  void stream(std::int64_t tasks, FunctionRef<void(std::int64_t task, int thread, bool continues)> work);
+
  private:
   struct State;
   std::unique_ptr<State> state_;

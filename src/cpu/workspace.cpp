@@ -21,4 +21,10 @@ void Workspace::for_each_row(int rows, FunctionRef<void(int)> work) const {
   });
 }
 
+void Workspace::run_products(ops::RowKind kind, std::int64_t tasks,
+                             FunctionRef<void(std::int64_t, int, bool)> work) const {
+  if (kind == ops::RowKind::kGenerated) return pool_.stream(tasks, work);
+  pool_.for_each(tasks, [&](std::int64_t task, int thread) { work(task, thread, false); });
+}
+
 }  // namespace varve::cpu

@@ -50,8 +50,17 @@ class Workspace {
   /// Calls `work(row)` for each row, a few to a task. So the caller does light work on generated rows alone.
   void for_each_row(int rows, FunctionRef<void(int row)> work) const;
 
+  /// Runs a job of products. Those of generated rows are bound by memory, so they are streamed.
+  void run_products(ops::RowKind kind, std::int64_t tasks,
+                    FunctionRef<void(std::int64_t task, int thread, bool continues)> work) const;
+
   /// Into how many tasks a job is best cut: enough to even out the threads, few enough for long streams.
   [[nodiscard]] int wanted_tasks() const { return pool_.threads() * 4; }
+
+  /// The same for `run_products`. A stream goes on from task to task, so short ones cost it little.
+  [[nodiscard]] int wanted_products(ops::RowKind kind) const {
+    return kind == ops::RowKind::kPrompt ? wanted_tasks() : pool_.threads() * 16;
+  }
 
  private:
   struct Slot {

@@ -21,7 +21,11 @@ TEST(ThreadPoolTest, RunsEachTaskOnceWhateverTheNumberOfThreads) {
     ASSERT_EQ(pool.threads(), threads);
     for (int job = 0; job < 2000; ++job) {
       std::vector<int> runs(random() % 40);
-      pool.for_each(std::ssize(runs), [&](std::int64_t task, int) { ++runs[task]; });
+      if (random() % 2 == 0) {
+        pool.for_each(std::ssize(runs), [&](std::int64_t task, int) { ++runs[task]; });
+      } else {
+        pool.stream(std::ssize(runs), [&](std::int64_t task, int, bool) { ++runs[task]; });
+      }
       ASSERT_THAT(runs, testing::Each(1));
     }
   }
@@ -52,6 +56,22 @@ TEST(ThreadPoolTest, TheCallerWaitsForASlowWorker) {
     ++done;
   });
   EXPECT_EQ(done, 2);
+}
+
+TEST(ThreadPoolTest, AStreamTakesItsOwnTasksInOrderAndThenAStalledThreadsFromTheBack) {
+  ThreadPool pool(2);
+  std::latch both_working(2);
+  std::latch rest_done(7);
+  std::vector<std::pair<int, bool>> by_caller;
+  pool.stream(8, [&](std::int64_t task, int thread, bool continues) {
+    if (task % 4 == 0) both_working.arrive_and_wait();
+    if (thread != 0) return rest_done.wait();
+    by_caller.emplace_back(task, continues);
+    rest_done.count_down();
+  });
+  const std::vector<std::pair<int, bool>> expected = {{0, true},  {1, true},  {2, true}, {3, false},
+                                                      {7, false}, {6, false}, {5, false}};
+  EXPECT_EQ(by_caller, expected);
 }
 
 TEST(ThreadPoolTest, KeepsWithinTheAffinityMask) {

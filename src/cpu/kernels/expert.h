@@ -18,7 +18,7 @@ struct ExpertBatch {
   [[nodiscard]] Tile hidden() const { return {rows, network.gate.rows, hidden_values, hidden_groups}; }
 
   /// Computes a slice of the hidden values, cut at multiples of 32. `scratch` holds 2 * rows * slice.size.
-  void activate(const Tile& inputs, Range slice, float* scratch) const;
+  void activate(const Tile& inputs, Range slice, float* scratch, const std::uint8_t* next_weights) const;
 
   /// Once every hidden value is there, writes a slice of the outputs to [rows, slice.size].
   void project(Range slice, float* output, const std::uint8_t* next_weights) const {

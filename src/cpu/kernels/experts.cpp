@@ -15,12 +15,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace varve::cpu::HWY_NAMESPACE {
 
-void ExpertBatch::activate(const Tile& inputs, Range slice, float* scratch) const {
+void ExpertBatch::activate(const Tile& inputs, Range slice, float* scratch,
+                           const std::uint8_t* next_weights) const {
   float* gate = scratch;
   float* up = row_at(scratch, rows, slice.size);
   multiply({kind, network.gate.slice(slice.first, slice.size), inputs, gate, slice.size,
             network.up.row(slice.first)});
-  multiply({kind, network.up.slice(slice.first, slice.size), inputs, up, slice.size});
+  multiply({kind, network.up.slice(slice.first, slice.size), inputs, up, slice.size, next_weights});
   for (int i = 0; i < rows * slice.size; i += kLanes) store(silu(load(gate + i)) * load(up + i), gate + i);
   for (int t = 0; t < rows; ++t) {
     const float* values = row_at(gate, t, slice.size);
@@ -78,37 +79,52 @@ class FeedForwardJob {
     const auto values = workspace_.take_per_thread(for_floats ? std::int64_t{most_rows} * width_ : 0);
     const auto scratch = workspace_.take_per_thread(std::int64_t{2} * most_rows * kWidestSlice);
 
-    const Split slices = slices_of(std::max(op_.routed.gate.rows, op_.shared.gate.rows),
-                                   ceil_div(workspace_.wanted_tasks(), batch_count_));
-    workspace_.pool().for_each(batch_count_ * slices.count(), [&](std::int64_t task, int thread) {
-      // The shared network has the longest tasks, so it starts first.
-      const Batch& batch = batches_[batch_count_ - 1 - task / slices.count()];
-      const Range slice = Split{batch.expert.network.gate.rows, slices.piece}[task % slices.count()];
-      if (slice.size <= 0) return;
-      batch.expert.activate(gather(batch, inputs, groups[thread], for_floats ? values[thread] : nullptr),
-                            slice, scratch[thread]);
-    });
+    const Split slices =
+        slices_of(std::max(op_.routed.gate.rows, op_.shared.gate.rows),
+                  ceil_div(workspace_.wanted_products(step_.kind), batch_count_), kGroupValues);
+    // The shared network has the longest tasks. A prompt starts them first, and a stream deals them out
+    // evenly.
+    const auto locate = [&](std::int64_t task) {
+      const bool is_prompt = step_.kind == ops::RowKind::kPrompt;
+      const Batch* batch =
+          batches_ + batch_count_ - 1 - (is_prompt ? task / slices.count() : task % batch_count_);
+      const Split own{batch->expert.network.gate.rows, slices.piece};
+      return std::pair{batch, own[is_prompt ? task % slices.count() : task / batch_count_]};
+    };
+    const auto weights_of = [&](std::int64_t task) {
+      const auto [batch, slice] = locate(task);
+      return slice.size > 0 ? batch->expert.network.gate.row(slice.first) : nullptr;
+    };
+    workspace_.run_products(
+        step_.kind, batch_count_ * slices.count(), [&](std::int64_t task, int thread, bool continues) {
+          const auto [batch, slice] = locate(task);
+          if (slice.size <= 0) return;
+          batch->expert.activate(
+              gather(*batch, inputs, groups[thread], for_floats ? values[thread] : nullptr), slice,
+              scratch[thread], continues ? weights_of(task + 1) : nullptr);
+        });
   }
 
   void project() const {
-    const Split slices = slices_of(width_, workspace_.wanted_tasks());
+    const Split slices = slices_of(width_, workspace_.wanted_products(step_.kind), slice_rows(step_.kind));
     // A prompt adds its experts as they come. Generated rows keep them apart, to add in the order of routing.
     const int kept = step_.kind == ops::RowKind::kGenerated ? ranks_ : 1;
     const auto sums = workspace_.take_per_thread(std::int64_t{step_.size} * kept * slices.piece);
     const auto outputs =
         workspace_.take_per_thread(std::int64_t{std::min(step_.size, kTileRows)} * slices.piece);
 
-    workspace_.pool().for_each(slices.count(), [&](std::int64_t task, int thread) {
+    workspace_.run_products(step_.kind, slices.count(), [&](std::int64_t task, int thread, bool continues) {
       const Range slice = slices[task];
       const auto sum_of = [&](int row, int rank) {
         return row_at(sums[thread], row * kept + std::min(rank, kept - 1), slice.size);
       };
+      const std::uint8_t* after = continues ? batches_[0].expert.network.down.row(slice.end()) : nullptr;
       std::fill_n(sums[thread], std::int64_t{step_.size} * kept * slice.size, 0.0F);
       for (int i = 0; i < batch_count_; ++i) {
         const auto& [expert, picks] = batches_[i];
         const bool is_last = i + 1 == batch_count_;
         expert.project(slice, outputs[thread],
-                       is_last ? nullptr : batches_[i + 1].expert.network.down.row(slice.first));
+                       is_last ? after : batches_[i + 1].expert.network.down.row(slice.first));
         for (int t = 0; t < expert.rows; ++t) {
           add_scaled(sum_of(picks[t].row, picks[t].rank), picks[t].weight,
                      row_at(outputs[thread], t, slice.size), slice.size);
@@ -122,8 +138,8 @@ class FeedForwardJob {
   }
 
  private:
-  static Split slices_of(int size, int wanted) {
-    return Split::into(size, std::max(wanted, ceil_div(size, kWidestSlice)), kSliceRows);
+  static Split slices_of(int size, int wanted, int unit) {
+    return Split::into(size, std::max(wanted, ceil_div(size, kWidestSlice)), unit);
   }
 
   /// A counting sort of the picks by expert.

@@ -19,28 +19,37 @@ void run(Workspace& workspace, const ops::Step& step, const ops::Linear& op) {
 
   // Long tasks stream best, and short ones even out the threads at the end of the job.
   constexpr std::int64_t kFewestBytes = 16 << 10;
-  constexpr std::int64_t kMostBytes = 1 << 20;
   const bool is_prompt = step.kind == ops::RowKind::kPrompt;
+  const std::int64_t most_bytes = is_prompt ? 256 << 10 : 128 << 10;
   const std::int64_t task_bytes =
-      std::clamp(bytes / workspace.wanted_tasks(), kFewestBytes, is_prompt ? kMostBytes / 4 : kMostBytes);
+      std::clamp(bytes / workspace.wanted_products(step.kind), kFewestBytes, most_bytes);
   Split slices[ops::Linear::kMaxProjections];
   std::int64_t slice_count = 0;
   for (int i = 0; const auto& [weights, output] : op.projections) {
-    const int unit = is_prompt ? kSliceRows : is_quantised(weights) ? kLanes : 1;
+    const int unit = is_prompt || is_quantised(weights) ? slice_rows(step.kind) : 1;
     slices[i] = Split::into(weights.rows, ceil_div(weights.bytes(), task_bytes), unit);
     slice_count += slices[i++].count();
   }
 
-  workspace.pool().for_each(inputs.tiles.count() * slice_count, [&](std::int64_t task, int) {
-    const std::int64_t tile = task / slice_count;
+  const auto locate = [&](std::int64_t task) {
     std::int64_t slice = task % slice_count;
     int i = 0;
     while (slice >= slices[i].count()) slice -= slices[i++].count();
-    const auto& [weights, output] = op.projections[i];
-    const Range rows = slices[i][slice];
-    multiply({step.kind, weights.slice(rows.first, rows.size), inputs[tile],
-              row_at(output, inputs.tiles[tile].first, weights.rows) + rows.first, weights.rows});
-  });
+    return std::pair{&op.projections[i], slices[i][slice]};
+  };
+  const auto weights_of = [&](std::int64_t task) {
+    const auto [projection, rows] = locate(task);
+    return projection->weights.slice(rows.first, rows.size);
+  };
+  workspace.run_products(step.kind, inputs.tiles.count() * slice_count,
+                         [&](std::int64_t task, int, bool continues) {
+                           const std::int64_t tile = task / slice_count;
+                           const auto [projection, rows] = locate(task);
+                           const auto& [weights, output] = *projection;
+                           multiply({step.kind, weights.slice(rows.first, rows.size), inputs[tile],
+                                     row_at(output, inputs.tiles[tile].first, weights.rows) + rows.first,
+                                     weights.rows, continues ? weights_of(task + 1).data : nullptr});
+                         });
 }
 
 }  // namespace varve::cpu::HWY_NAMESPACE

@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace varve::cpu::HWY_NAMESPACE {
 
 /// Matrices are best sliced at multiples of this many rows.
-constexpr int kSliceRows = 32;
+constexpr int slice_rows(ops::RowKind kind) { return kind == ops::RowKind::kPrompt ? 32 : 16; }
 
 /// output[t, r] = weights[r] . inputs[t]
 ///

@@ -22,12 +22,13 @@ float* written_stream(float* residual, const ops::PendingWrite& write, int row, 
 
 /// For a tile's rows and a slice of the width: output = sum_c(sigmoid(up_c low_rank) * normed_c) / streams.
 void mix_streams(ops::RowKind kind, const ops::ReadStreams& op, const Tile& low_rank, int first_row,
-                 Range slice, const float* normed, float* gates) {
+                 Range slice, const float* normed, float* gates, bool continues) {
+  const std::uint8_t* after = continues ? op.up.row(slice.end()) : nullptr;
   const Floats share = splat(1 / static_cast<float>(op.streams));
   for (int stream = 0; stream < op.streams; ++stream) {
     const int first = stream * op.width + slice.first;
     multiply({kind, op.up.slice(first, slice.size), low_rank, gates, slice.size,
-              stream + 1 < op.streams ? op.up.row(first + op.width) : nullptr});
+              stream + 1 < op.streams ? op.up.row(first + op.width) : after});
     for (int t = 0; t < low_rank.rows; ++t) {
       const float* values = row_at(normed, first_row + t, op.up.rows) + first;
       float* output = row_at(op.output, first_row + t, op.width) + slice.first;
@@ -89,19 +90,20 @@ void run(Workspace& workspace, const ops::Step& step, const ops::ReadStreams& op
   });
 
   const Inputs inputs = prepare_inputs(workspace, low_rank, step.size, rank, is_quantised(op.up));
-  const Split slices = Split::into(op.width, workspace.wanted_tasks(), kSliceRows);
+  const Split slices = Split::into(op.width, workspace.wanted_products(step.kind), slice_rows(step.kind));
   const auto gates = workspace.take_per_thread(std::int64_t{inputs.tiles[0].size} * slices.piece);
-  workspace.pool().for_each(inputs.tiles.count() * slices.count(), [&](std::int64_t task, int thread) {
-    const std::int64_t tile = task / slices.count();
-    mix_streams(step.kind, op, inputs[tile], inputs.tiles[tile].first, slices[task % slices.count()], normed,
-                gates[thread]);
-  });
+  workspace.run_products(step.kind, inputs.tiles.count() * slices.count(),
+                         [&](std::int64_t task, int thread, bool continues) {
+                           const std::int64_t tile = task / slices.count();
+                           mix_streams(step.kind, op, inputs[tile], inputs.tiles[tile].first,
+                                       slices[task % slices.count()], normed, gates[thread], continues);
+                         });
 }
 
 void run(Workspace& workspace, const ops::Step& step, const ops::MixNgrams& op) {
   const int all = op.streams * op.width;
   float* convolved = workspace.take(std::int64_t{step.size} * all);
-  const Split slices = Split::into(all, workspace.wanted_tasks(), kSliceRows);
+  const Split slices = Split::into(all, workspace.wanted_tasks(), quant::kGroupValues);
   const auto scratch = workspace.take_per_thread(std::max(op.width, (op.taps + 1) * slices.piece));
 
   workspace.pool().for_each(std::int64_t{step.size} * op.streams, [&](std::int64_t task, int thread) {
