@@ -9,7 +9,7 @@ set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,un
 include(cmake/Options.cmake)
 
 # Each layer may include only those before it.
-foreach(layer base quant gguf text ops cpu gpu model engine cli)
+foreach(layer base quant gguf text ops cpu gpu model engine server cli)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(examples)

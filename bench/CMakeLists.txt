@@ -1,1 +1,2 @@
 include(cpu.cmake)
+include(server.cmake)

@@ -14,7 +14,7 @@ function(varve_test name)
                        PROPERTIES LABELS ${name} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
-foreach(layer base quant gguf text ops cpu gpu model engine cli)
+foreach(layer base quant gguf text ops cpu gpu model engine server cli)
   add_subdirectory(${layer})
 endforeach()
 add_subdirectory(fuzz)

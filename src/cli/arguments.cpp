@@ -86,6 +86,23 @@ void add_chat_flags(CLI::App& command, Arguments& arguments) {
   add_sampling_flags(command, chat.sampling);
 }
 
+void add_serve_flags(CLI::App& command, Arguments& arguments) {
+  auto& serve = arguments.serve;
+  command.add_option("--host", serve.host, "The address to listen on; 0.0.0.0 is all of them [127.0.0.1]");
+  add_count(command, "--port", serve.port, 0, "0 takes any free port [8080]")->check(CLI::Range(0, 65535));
+  add_count(command, "--queue", serve.queue, 0, "Requests that may wait for the engine [256]");
+  CLI::Option* key = command.add_option_function<std::string>(
+      "--api-key", [&serve](const std::string& text) { serve.access.key = text; },
+      "The key that clients must send");
+  key->envname("VARVE_API_KEY");
+  command.add_flag("--no-api-key", serve.access.keyless, "Let other machines in without a key")
+      ->excludes(key);
+  command.add_option("--allow-origin", serve.access.origins, "A web origin that may call in, or * for all")
+      ->allow_extra_args(false);
+  command.add_option("--allow-host", serve.access.hosts, "A further host name to answer to without a key")
+      ->allow_extra_args(false);
+}
+
 void add_bench_flags(CLI::App& command, Arguments& arguments) {
   engine::BenchmarkSettings& tests = arguments.bench.tests;
   add_count(command, "--prompt", tests.prompts, 0, "Prompt lengths, or 0 for none [128,4096]")
@@ -118,6 +135,8 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
   };
 
   add_chat_flags(add_with_engine("chat", chat, "Chat in the terminal"), arguments);
+  add_serve_flags(add_with_engine("serve", serve, "Serve a web page, and OpenAI's and Anthropic's APIs"),
+                  arguments);
   add_bench_flags(add_with_engine("bench", bench, "Measure speed against the hardware's limits"), arguments);
 
   CLI::App& dump = add_with_engine("logits", logits, "Write the logits at every position of some tokens");

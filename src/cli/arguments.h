@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/benchmark.h"
+#include "server/guard.h"
 #include "varve/engine.h"
 
 namespace varve::cli {
@@ -25,6 +26,13 @@ struct Arguments {
     Sampling sampling;
     std::optional<int> max_tokens;
   } chat;
+
+  struct {
+    std::string host = "127.0.0.1";
+    int port = 8080;
+    int queue = 256;
+    server::Access access;
+  } serve;
 
   struct {
     std::filesystem::path tokens;

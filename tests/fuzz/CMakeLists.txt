@@ -25,3 +25,10 @@ foreach(source ${sources})
   endif()
   target_link_libraries(${target} PRIVATE varve_gguf varve_text)
 endforeach()
+
+target_link_libraries(request_fuzz PRIVATE varve_routes varve_model)
+target_compile_definitions(request_fuzz PRIVATE VARVE_DEMO="${PROJECT_SOURCE_DIR}/demo/tiny-flash-Q4.gguf")
+if(VARVE_FUZZ)
+  # Model alone: the rest of the engine would bring every kernel into this build.
+  target_sources(request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/engine/model.cpp)
+endif()

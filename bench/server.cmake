@@ -1,0 +1,2 @@
+add_executable(server_load server_load.cpp)
+target_link_libraries(server_load PRIVATE varve_server_support)

@@ -1,0 +1,10 @@
+find_package(Boost CONFIG REQUIRED)
+
+add_subdirectory(web)
+
+# The routes need no socket and no device, so the fuzzer builds neither. Whoever links them supplies Model.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp dialects/*.cpp)
+varve_layer(routes SOURCES ${sources} USES varve_text PRIVATE varve_web)
+
+file(GLOB sources CONFIGURE_DEPENDS http/*.cpp)
+varve_layer(server SOURCES ${sources} USES varve_routes varve_engine PRIVATE Boost::headers)

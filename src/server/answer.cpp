@@ -1,0 +1,143 @@
+#include "server/answer.h"
+
+#include <chrono>
+#include <format>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "base/function_ref.h"
+
+namespace varve::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// A writer and its way out. The request's thread and the timer that pings take turns at it.
+class Outlet : public std::enable_shared_from_this<Outlet> {
+ public:
+  Outlet(std::unique_ptr<Writer> writer, HttpResponse head, Responder& responder)
+      : writer_(std::move(writer)), response_(std::move(head)), responder_(&responder) {}
+
+  [[nodiscard]] bool is_stream() const { return is_stream_; }
+
+  void begin(bool stream, const Usage& usage) {
+    is_stream_ = stream;
+    tell([&](Writer& writer) {
+      writer.begin(usage);
+      if (!stream) return;
+      response_.content_type = "text/event-stream; charset=utf-8";
+      response_.headers.emplace_back("Cache-Control", "no-cache");
+      response_.headers.emplace_back("X-Accel-Buffering", "no");
+      responder_->open_stream(std::move(response_),
+                              [self = shared_from_this()] { self->tell([](Writer& own) { own.ping(); }); });
+    });
+  }
+
+  void tell(FunctionRef<void(Writer&)> news) {
+    const std::scoped_lock lock(mutex_);
+    if (!writer_) return;
+    news(*writer_);
+    if (is_stream_) responder_->write(writer_->take());
+  }
+
+  /// Nothing follows this, not even a ping.
+  void tell_last(FunctionRef<void(Writer&)> news) {
+    const std::scoped_lock lock(mutex_);
+    const std::unique_ptr<Writer> writer = std::move(writer_);
+    if (!writer) return;
+    news(*writer);
+    if (is_stream_) {
+      responder_->write(writer->take());
+    } else {
+      response_.body = writer->take();
+      responder_->send(std::move(response_));
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<Writer> writer_;
+  HttpResponse response_;
+  Responder* responder_;
+  bool is_stream_ = false;
+};
+
+Refusal interruption() {
+  return {503, "cancelled: the server is shutting down, or the client hung up",
+          "send the request again later"};
+}
+
+Reply generate(const Request& request, Workshop& workshop, Outlet& outlet,
+               const std::stop_token& cancellation) {
+  Metrics& metrics = workshop.metrics;
+  Metrics::Counter* phase = &metrics.prompt_nanoseconds;
+  Clock::time_point last = Clock::now();
+  return workshop.backend->generate(request, [&](const Event& event) {
+    const Clock::time_point now = Clock::now();
+    *phase += std::chrono::nanoseconds(now - std::exchange(last, now)).count();
+    if (event.kind == Event::Kind::kToken) {
+      phase = &metrics.decode_nanoseconds;
+      ++metrics.generated_tokens;
+    }
+    outlet.tell([&](Writer& writer) { writer.add(event); });
+    return !cancellation.stop_requested();
+  });
+}
+
+void write_choices(Job& job, Workshop& workshop, Outlet& outlet, const std::stop_token& cancellation,
+                   Usage& usage) {
+  Request& request = job.request;
+  int index = 0;
+  for (Prompt& prompt : job.prompts) {
+    request.prompt = std::move(prompt);
+    for (int choice = 0; choice < job.choices; ++choice, ++index) {
+      outlet.tell([&](Writer& writer) { writer.begin_choice(index); });
+      const Reply reply = generate(request, workshop, outlet, cancellation);
+      if (reply.finish == Reply::Finish::kCancelled) throw interruption();
+      outlet.tell([&](Writer& writer) { writer.end_choice(reply); });
+
+      usage.cached += choice == 0 ? reply.cached_tokens : 0;
+      usage.generated += static_cast<int>(reply.tokens.size());
+      usage.reasoning += reply.reasoning_tokens;
+      workshop.metrics.prompt_tokens += std::ssize(request.prompt.tokens);
+      workshop.metrics.cached_tokens += reply.cached_tokens;
+      // With one seed, every choice would be the same.
+      if (request.sampling.seed) ++*request.sampling.seed;
+    }
+  }
+}
+
+}  // namespace
+
+std::string answer(Order order, Workshop& workshop, HttpResponse head, Responder& responder) {
+  Job& job = order.job;
+  const std::stop_token cancellation = responder.cancellation();
+  const bool streams_overflow = job.stream && order.writer->streams_overflow();
+  const auto outlet = std::make_shared<Outlet>(std::move(order.writer), std::move(head), responder);
+  Metrics::Counter* if_not_answered = &workshop.metrics.refused;
+  try {
+    prepare(job, workshop.model, *workshop.backend);
+    Usage usage;
+    for (const Prompt& prompt : job.prompts) usage.prompt += static_cast<int>(prompt.tokens.size());
+    {
+      Queue::Ticket ticket(workshop.queue);
+      if_not_answered = &workshop.metrics.failed;
+      outlet->begin(job.stream, usage);
+      if (!ticket.wait(cancellation)) throw interruption();
+      write_choices(job, workshop, *outlet, cancellation, usage);
+    }
+    ++workshop.metrics.answered;
+    outlet->tell_last([&](Writer& writer) { writer.end(usage); });
+    return std::format("200: {} tokens in ({} cached), {} out", usage.prompt, usage.cached, usage.generated);
+  } catch (const std::exception& error) {
+    const Refusal refusal = Refusal::from(error);
+    ++(cancellation.stop_requested() ? workshop.metrics.cancelled : *if_not_answered);
+    if (refusal.context() > 0 && streams_overflow) outlet->begin(true, {});
+    if (!outlet->is_stream()) throw Refusal(refusal);
+    outlet->tell_last([&](Writer& writer) { writer.fail(refusal); });
+    return "ended early: " + refusal.cause();
+  }
+}
+
+}  // namespace varve::server

@@ -1,0 +1,71 @@
+// What the dialects spell alike.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/job.h"
+#include "server/json.h"
+
+namespace varve::server {
+
+constexpr int kMaxTools = 1024;
+constexpr int kMaxStopStrings = 64;
+constexpr int kMaxLogprobs = 20;
+
+/// Reads the model's name, `stream`, the sampling settings and `chat_template_kwargs`. Every dialect takes
+/// them all, under these names, whether its makers define them or not.
+Job read_common(const Field& body);
+
+/// Any effort from "none" to "max". An absent one changes nothing.
+void read_effort(const Field& effort, Job& job);
+/// {"type": "enabled", "budget_tokens": 4000} and the like.
+void read_thinking(const Field& thinking, Job& job);
+/// One string, or a list of them.
+void read_stop_strings(const Field& stop, Job& job);
+/// `type` is "text", "json_object" or "json_schema".
+void read_answer_format(const Field& type, const Field& schema, Job& job);
+
+/// The `name`, `description` and `strict` of a definition, with the schema that it has under some name.
+Tool read_tool(const Field& definition, const Field& schema);
+/// Adds a tool to the job, unless it has one of that name. `schema` is blamed if the engine refuses the tool.
+void declare(Tool tool, const Field& schema, bool deferred, Job& job);
+/// Deferred tools' definitions, as they are shown where the chat brings them in.
+std::string describe(const std::vector<Tool>& tools);
+
+/// "auto", "none", or "required", which is also called "any". An absent one changes nothing.
+void read_tool_mode(const Field& mode, Job& job);
+void force_tool(const std::string& name, const Field& source, Job& job);
+/// Drops the tools that `names` lacks.
+void allow_only(const std::vector<std::string>& names, Job& job);
+
+/// The arguments of a call in the history. Those of a call that was cut short become {}: the client will
+/// send them with every turn, and refusing them would end its session.
+std::string past_arguments(const Field& arguments);
+
+enum class Speaker : std::uint8_t { kPerson, kTool };
+
+/// A string, or a list of typed parts. A person's image or file is refused. A tool's is replaced with a note,
+/// since no one chose to send it and the session could not go on.
+std::string read_text(const Field& content, Speaker speaker = Speaker::kPerson);
+std::string read_part(const Field& part, Speaker speaker);
+/// Joins parts with a blank line.
+void append_part(std::string& text, std::string_view part);
+
+/// A list of token ids that the model has.
+std::vector<Token> read_tokens(const Field& tokens, const Model& model);
+
+/// Makes the chat's last message, which is the assistant's, the start of the answer.
+void continue_last_message(const Field& source, Job& job);
+
+/// Reasoning in a field that clients hand back unread, and the way back. Another server's gives nothing.
+std::string seal(std::string_view reasoning);
+std::string unseal(std::string_view sealed);
+
+/// `prefix` and 24 random hexadecimal digits.
+std::string new_id(std::string_view prefix);
+std::int64_t unix_time();
+
+}  // namespace varve::server

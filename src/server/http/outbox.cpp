@@ -1,0 +1,60 @@
+#include "server/http/outbox.h"
+
+#include <utility>
+
+namespace varve::server {
+
+template <class Change>
+void Outbox::put(const Change& change) {
+  std::unique_lock lock(mutex_);
+  const bool was_empty = !contents_;
+  if (was_empty) contents_ = Contents{};
+  change(*contents_);
+  lock.unlock();
+  if (was_empty) wake_();
+}
+
+void Outbox::send(HttpResponse response) {
+  put([&](Contents& contents) { contents.response = std::move(response); });
+}
+
+void Outbox::open_stream(HttpResponse head, std::function<void()> on_silence) {
+  put([&](Contents& contents) {
+    contents.response = std::move(head);
+    contents.is_stream = true;
+    on_silence_ = std::move(on_silence);
+  });
+}
+
+void Outbox::write(std::string_view bytes) {
+  if (bytes.empty()) return;
+  put([&](Contents& contents) {
+    contents.overflowed = contents.overflowed || contents.bytes.size() > limit_;
+    if (contents.overflowed) {
+      cancel();
+    } else {
+      contents.bytes += bytes;
+    }
+  });
+}
+
+void Outbox::close() {
+  put([&](Contents& contents) {
+    contents.closed = true;
+    on_silence_ = nullptr;
+  });
+}
+
+std::optional<Outbox::Contents> Outbox::take() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(contents_, std::nullopt);
+}
+
+void Outbox::report_silence() {
+  std::unique_lock lock(mutex_);
+  const std::function<void()> on_silence = on_silence_;
+  lock.unlock();
+  if (on_silence) on_silence();
+}
+
+}  // namespace varve::server

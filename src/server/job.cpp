@@ -1,0 +1,92 @@
+#include "server/job.h"
+
+#include <algorithm>
+#include <iterator>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+#include "server/refusal.h"
+
+namespace varve::server {
+namespace {
+
+/// A later system message becomes the user's. Moving it to the start would change every token after that.
+void gather_system_messages(std::vector<Message>& messages) {
+  const auto rest =
+      std::ranges::find_if(messages, [](const Message& entry) { return entry.role != "system"; });
+  for (auto later = rest; later != messages.end(); ++later) {
+    if (later->role == "system") later->role = "user";
+  }
+  if (rest == messages.begin()) return;
+  std::string& system = messages.front().content;
+  for (auto next = messages.begin() + 1; next != rest; ++next) {
+    system.append(system.empty() ? "" : "\n\n").append(next->content);
+  }
+  messages.erase(messages.begin() + 1, rest);
+}
+
+/// The templates show no ids, so only its place says which call a result answers.
+void order_results(std::vector<Message>& messages) {
+  for (auto caller = messages.begin(); caller != messages.end(); ++caller) {
+    if (caller->tool_calls.size() < 2) continue;
+    std::unordered_map<std::string_view, std::size_t> places;
+    for (const ToolCall& call : caller->tool_calls) places.emplace(call.id, places.size());
+    const auto end =
+        std::find_if(caller + 1, messages.end(), [](const Message& entry) { return entry.role != "tool"; });
+    std::ranges::stable_sort(caller + 1, end, {}, [&](const Message& result) {
+      const auto place = places.find(result.tool_call_id);
+      return place == places.end() ? places.size() : place->second;
+    });
+  }
+}
+
+/// The engine knows nothing of fields, so each schema is put to it alone. Returns if none is at fault.
+void blame_a_schema(const Job& job, const Backend& backend) {
+  Request probe{.prompt = {.tokens = {0}}};
+  const auto check = [&](const std::string& field) {
+    try {
+      backend.check(probe);
+    } catch (const Error& error) {
+      throw Refusal(400, field + ": " + error.cause(), error.remedy(), field);
+    }
+  };
+  probe.answer_schema = job.request.answer_schema;
+  check(job.answer_schema_field);
+  probe.answer_schema.clear();
+  for (const Tool& tool : job.request.prompt.tools) {
+    probe.prompt.tools = {tool};
+    check(job.tool_schema_fields.at(tool.name));
+  }
+}
+
+}  // namespace
+
+Prompt render(Job& job, const Model& model) {
+  gather_system_messages(job.chat.messages);
+  order_results(job.chat.messages);
+  Prompt prompt = model.prompt(job.chat);
+  std::ranges::move(job.deferred_tools, std::back_inserter(prompt.tools));
+  // A request may wait long for its turn, and needs only its tokens for that.
+  job.chat = {};
+  job.deferred_tools = {};
+  return prompt;
+}
+
+void prepare(Job& job, const Model& model, const Backend& backend) {
+  if (job.prompts.empty()) job.prompts.push_back(render(job, model));
+  for (const Prompt& prompt : job.prompts) {
+    if (std::ssize(prompt.tokens) > backend.context()) {
+      throw Refusal::context_full(static_cast<int>(prompt.tokens.size()), backend.context());
+    }
+    job.request.prompt = prompt;
+    try {
+      backend.check(job.request);
+    } catch (const Error&) {
+      blame_a_schema(job, backend);
+      throw;
+    }
+  }
+}
+
+}  // namespace varve::server

@@ -1,0 +1,91 @@
+// The input is a path, a newline and a body. Whatever they hold, the server answers once, in valid JSON or
+// events of it, and never blames itself.
+
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <utility>
+
+#include "server/service.h"
+
+namespace varve::server {
+namespace {
+
+void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+/// Thinks, answers, and calls the request's last tool.
+class Parrot final : public Backend {
+ public:
+  [[nodiscard]] int context() const override { return 1024; }
+  [[nodiscard]] int slots() const override { return 1; }
+  void check(const Request& /*request*/) const override {}
+
+  Reply generate(const Request& request, const EventHandler& on_event) override {
+    const std::array<Logprob, 2> logprobs{{{.token = 200, .logprob = -1}, {.token = 7, .logprob = -2}}};
+    Reply reply{.reasoning = "Hm.", .answer = "Hi.", .tokens = {200}};
+    on_event({.kind = Event::Kind::kReasoning, .text = reply.reasoning});
+    on_event(
+        {.kind = Event::Kind::kToken, .logprobs = std::span(logprobs).first(request.top_logprobs ? 2 : 0)});
+    on_event({.kind = Event::Kind::kAnswer, .text = reply.answer});
+    if (request.prompt.tools.empty()) return reply;
+    reply.finish = Reply::Finish::kToolCalls;
+    reply.tool_calls = {{.name = request.prompt.tools.back().name, .arguments = R"({"input":"\n"})"}};
+    on_event({.kind = Event::Kind::kToolCall, .text = reply.tool_calls[0].name});
+    on_event({.kind = Event::Kind::kToolArguments, .text = reply.tool_calls[0].arguments});
+    on_event({.kind = Event::Kind::kToolCallEnd});
+    return reply;
+  }
+};
+
+class Recorder final : public Responder {
+ public:
+  void send(HttpResponse whole) override {
+    require(!std::exchange(answered, true));
+    response = std::move(whole);
+  }
+  void open_stream(HttpResponse head, std::function<void()> /*on_silence*/) override {
+    send(std::move(head));
+  }
+  void write(std::string_view bytes) override { response.body += bytes; }
+  [[nodiscard]] std::stop_token cancellation() const override { return {}; }
+
+  bool answered = false;
+  HttpResponse response;
+};
+
+void check_events(const std::string& stream) {
+  constexpr std::string_view kData = "data: ";
+  require(stream.ends_with("\n\n"));
+  std::istringstream lines(stream);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.empty() || line.starts_with("event: ") || line == "data: [DONE]") continue;
+    require(line.starts_with(kData) && nlohmann::json::accept(line.substr(kData.size())));
+  }
+}
+
+void check(std::string_view input) {
+  static Parrot parrot;
+  static Service service(Model(VARVE_DEMO), parrot, Guard({}, true), {});
+  const std::string_view path = input.substr(0, input.find('\n'));
+  HttpRequest request{
+      .method = "POST", .path = std::string(path), .body = std::string(input.substr(path.size()))};
+  Recorder recorder;
+  service.serve(request, recorder);
+
+  const HttpResponse& response = recorder.response;
+  require(recorder.answered && response.status < 500);
+  if (response.content_type == "application/json") require(nlohmann::json::accept(response.body));
+  if (response.content_type.starts_with("text/event-stream")) check_events(response.body);
+}
+
+}  // namespace
+}  // namespace varve::server
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  varve::server::check({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

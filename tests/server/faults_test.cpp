@@ -1,0 +1,225 @@
+// Waiting, hanging up, failing and stopping.
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <deque>
+#include <format>
+#include <semaphore>
+
+#include "server/support/scripted_server.h"
+
+namespace varve::test {
+namespace {
+
+using std::chrono::milliseconds;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr std::string_view kRunning = "varve_requests_running";
+constexpr std::string_view kWaiting = "varve_requests_waiting";
+
+/// An engine that repeats one event until it is released or cancelled, and then says "Hi.".
+struct Stall {
+  Script script(Event::Kind kind = Event::Kind::kReading) {
+    return [this, kind](const Request& /*request*/, const EventHandler& on_event) {
+      ++started;
+      while (!release.try_acquire_for(milliseconds(1))) {
+        if (!on_event({.kind = kind, .text = "."})) return Reply{.finish = Reply::Finish::kCancelled};
+      }
+      return play({{.text = "Hi."}}, on_event);
+    };
+  }
+
+  std::counting_semaphore<> release{0};
+  std::atomic<int> started = 0;
+};
+
+TEST(Faults, ASilentStreamHasItsHeadAndPings) {
+  for (const Dialect& dialect : kDialects) {
+    std::counting_semaphore<> release(0);
+    const auto silent = [&](const Request& /*request*/, const EventHandler& on_event) {
+      EXPECT_TRUE(release.try_acquire_for(std::chrono::minutes(1)));
+      return play({{.text = "Hi."}}, on_event);
+    };
+    const ScriptedServer server({.script = silent, .limits = {.silence = milliseconds(5)}});
+    Client running(server.port());
+    Client queued(server.port());
+    for (Client* client : {&running, &queued}) {
+      client->post(dialect.path, dialect.body(kStreamed));
+      EXPECT_THAT(client->read_head().head, HasSubstr("text/event-stream"));
+      EXPECT_THAT(client->read_until(dialect.ping).body, HasSubstr(dialect.ping));
+    }
+    release.release(2);
+    EXPECT_EQ(dialect.answer(running.read()), "Hi.");
+    EXPECT_EQ(dialect.answer(queued.read()), "Hi.");
+  }
+}
+
+TEST(Faults, ArgumentsStreamWhileTheyAreWritten) {
+  for (const Dialect& dialect : kChatDialects) {
+    Stall stall;
+    const ScriptedServer server({.script = [&](const Request& request, const EventHandler& on_event) {
+      play({{Event::Kind::kToolCall, "write"}, {Event::Kind::kToolArguments, R"({"text":"So far)"}},
+           on_event);
+      return stall.script()(request, on_event);
+    }});
+    Client client(server.port());
+    client.post(dialect.path, dialect.body(kStreamed));
+    EXPECT_FALSE(client.read_until("So far").complete);
+  }
+}
+
+TEST(Faults, AHangUpStopsTheWork) {
+  for (const Event::Kind phase : {Event::Kind::kReading, Event::Kind::kAnswer}) {
+    for (const std::string_view members : {std::string_view(), kStreamed}) {
+      Stall stall;
+      const ScriptedServer server({.script = stall.script(phase)});
+      Client running(server.port());
+      running.post(kChat.path, kChat.body(members));
+      server.await_metric(kRunning, 1);
+      Client queued(server.port());
+      queued.post(kMessages.path, kMessages.body(members));
+      server.await_metric(kWaiting, 1);
+
+      queued.hang_up();
+      server.await_metric(kWaiting, 0);
+      running.hang_up();
+      server.await_metric("varve_requests_cancelled_total", 2);
+      EXPECT_LE(stall.started, 1);
+      stall.release.release();
+      EXPECT_EQ(server.post(kChat.path, kChat.body()).status, 200);
+    }
+  }
+}
+
+TEST(Faults, TheQueueIsBoundedAndFair) {
+  constexpr int kWaitingAtMost = 4;
+  Stall stall;
+  std::vector<int> order;
+  const auto script = [&](const Request& request, const EventHandler& on_event) {
+    order.push_back(*request.max_tokens);
+    return stall.script()(request, on_event);
+  };
+  const ScriptedServer server({.script = script, .max_waiting = kWaitingAtMost});
+  std::deque<Client> clients;
+  for (int i = 0; i <= kWaitingAtMost; ++i) {
+    clients.emplace_back(server.port())
+        .post(kChat.path, kChat.body(std::format(R"(,"stream":true,"max_tokens":{})", i + 1)));
+    EXPECT_EQ(clients.back().read_head().status, 200);
+  }
+  for (const Dialect& dialect : kDialects) {
+    const Response refused = server.post(dialect.path, dialect.body(kStreamed));
+    EXPECT_EQ(refused.status, 429);
+    EXPECT_THAT(refused.head, HasSubstr("Retry-After: "));
+    EXPECT_EQ(at(refused.body, "error.type"), "rate_limit_error");
+  }
+  EXPECT_EQ(server.post("/v1/messages/count_tokens", kMessages.body()).status, 200);
+  stall.release.release(kWaitingAtMost + 1);
+  for (Client& client : clients) EXPECT_EQ(kChat.answer(client.read()), "Hi.");
+  EXPECT_THAT(order, testing::ElementsAre(1, 2, 3, 4, 5));
+}
+
+TEST(Faults, RepliesAreNotCrossed) {
+  const auto echo = [](const Request& request, const EventHandler& on_event) {
+    return play(std::vector<Step>(20, {.text = std::to_string(*request.sampling.seed)}), on_event);
+  };
+  const ScriptedServer server({.script = echo, .slots = 3});
+  std::vector<std::jthread> users;
+  users.reserve(8);
+  for (int user = 0; user < 8; ++user) {
+    users.emplace_back([&server, user] {
+      Client client(server.port());
+      for (int turn = 0; turn < 8; ++turn) {
+        const Dialect& dialect = kDialects.at(turn % kDialects.size());
+        client.post(dialect.path, dialect.body(std::format(R"(,"seed":{},"stream":{})", user, turn < 4)));
+        EXPECT_EQ(dialect.answer(client.read()), std::string(20, '0' + user));
+      }
+    });
+  }
+}
+
+TEST(Faults, AFailedRequestIsToldAndTheNextIsRight) {
+  bool fails = false;
+  const ScriptedServer server({.script = [&](const Request& /*request*/, const EventHandler& on_event) {
+    Reply reply = play({{.text = "Hi."}}, on_event);
+    fails = !fails;
+    if (fails) throw Error("the logits hold a NaN", "try again", Error::Kind::kDevice);
+    return reply;
+  }});
+  for (const Dialect& dialect : kDialects) {
+    for (const std::string_view members : {std::string_view(), kStreamed}) {
+      const Response failed = server.post(dialect.path, dialect.body(members));
+      EXPECT_EQ(failed.status, members.empty() ? 500 : 200);
+      EXPECT_TRUE(failed.complete);
+      EXPECT_THAT(failed.body, HasSubstr(R"("message":"the logits hold a NaN; try again")"));
+      EXPECT_EQ(dialect.answer(server.post(dialect.path, dialect.body(members))), "Hi.");
+    }
+  }
+  EXPECT_EQ(server.metric("varve_requests_failed_total"), 8);
+}
+
+TEST(Faults, ALongPromptGetsEachClientsCueToCompact) {
+  const ScriptedServer server({.context = 64});
+  const std::string text(500, '~');
+  for (const Dialect& dialect : {kChat, kCompletions, kResponses}) {
+    const Response response = server.post(dialect.path, dialect.body("", text));
+    EXPECT_EQ(response.status, 400);
+    EXPECT_EQ(at(response.body, "error.code"), "context_length_exceeded");
+    EXPECT_THAT(at(response.body, "error.message"), HasSubstr("maximum context length is 64 tokens"));
+  }
+  const Response message = server.post(kMessages.path, kMessages.body(kStreamed, text));
+  EXPECT_EQ(message.status, 400);
+  EXPECT_THAT(at(message.body, "error.message"),
+              testing::ContainsRegex("^prompt is too long: [0-9]+ tokens > 64 maximum"));
+  EXPECT_EQ(joined(server.post(kResponses.path, kResponses.body(kStreamed, text)), "response.error.code",
+                   "response.failed"),
+            "context_length_exceeded");
+}
+
+TEST(Faults, StoppingEndsOpenStreamsCleanly) {
+  Stall stall;
+  ScriptedServer server({.script = stall.script(Event::Kind::kAnswer)});
+  const Client idle(server.port());
+  std::deque<Client> streams;
+  for (const Dialect& dialect : kDialects) {
+    streams.emplace_back(server.port()).post(dialect.path, dialect.body(kStreamed));
+    streams.back().read_head();
+  }
+  Client whole(server.port());
+  whole.post(kMessages.path, kMessages.body());
+  server.await_metric(kWaiting, 4);
+
+  server.stop();
+  for (Client& client : streams) {
+    const Response stream = client.read();
+    EXPECT_TRUE(stream.complete);
+    EXPECT_THAT(stream.body, HasSubstr("the server is shutting down"));
+  }
+  EXPECT_EQ(at(whole.read().body, "error.type"), "overloaded_error");
+}
+
+TEST(Faults, AClientThatStopsReadingIsDropped) {
+  const auto flood = [](const Request& /*request*/, const EventHandler& on_event) {
+    const std::string text(100000, 'x');
+    while (on_event({.text = text})) std::this_thread::yield();
+    return Reply{.finish = Reply::Finish::kCancelled};
+  };
+  const ScriptedServer server({.script = flood, .limits = {.unsent_bytes = 1000000}});
+  Client client(server.port());
+  client.post(kChat.path, kChat.body(kStreamed));
+  server.await_metric("varve_requests_cancelled_total", 1);
+  const Response stream = client.read();
+  EXPECT_FALSE(stream.complete);
+  EXPECT_THAT(stream.body, Not(HasSubstr("[DONE]")));
+}
+
+TEST(Faults, APortInUseIsNamed) {
+  const ScriptedServer server;
+  EXPECT_THAT(
+      [&] { const server::Listener second("localhost", server.port(), {}); },
+      testing::ThrowsMessage<Error>(HasSubstr(std::format("port {} of localhost is in use", server.port()))));
+}
+
+}  // namespace
+}  // namespace varve::test
