@@ -2,13 +2,13 @@
 //
 // Bound by memory, and by the wait at the start of so short a kernel. Blocks are dealt out to the products by
 // their bytes. A block rounds its input once; then each wave, on its own, copies a unit of 1 to 4 weight rows
-// to shared memory and multiplies it. The first unit is on its way, and the next ones are in L2, before the
+// to shared memory and multiplies it. The first unit is on its way before the
 // kernel ahead ends. A block takes half of a multiprocessor, which leaves the other half to the next kernel's
 // early start.
 #include "gpu/kernels/products/matvec.h"
 
 #include <algorithm>
-#include <cstdlib>
+
 #include <string>
 
 #include "gpu/kernels/products/row_dot.h"
@@ -23,11 +23,6 @@ constexpr int kThreads = kWaves * wave::kLanes;
 /// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
 constexpr int kSegmentGrain = 1024;
 
-int knob(const char* name, int fallback) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : fallback;
-}
-
 struct Job {
   Matvec product;
   Book book;
@@ -40,7 +35,7 @@ struct Job {
   int segment_bytes = 0;
   int pitch = 0;
   int input_bytes = 0;
-  int ahead = 0;
+  
 };
 
 struct Jobs {
@@ -52,7 +47,6 @@ struct Jobs {
 struct Walk {
   const Job& job;
   int lane;  ///< Within its row.
-  int unit_rows;
   int row_step;
   int first_row;  ///< Of the current unit.
   int row_in_unit;
@@ -75,19 +69,11 @@ struct Walk {
     wave::commit_copies();
   }
 
-  VARVE_DEVICE void prefetch(int units_ahead) const {
-    const int row = first_row + units_ahead * row_step;
-    if (row >= rows() || units_ahead == 0) return;
-    const std::uint8_t* start = weights + std::int64_t{row} * job.row_bytes;
-    const int bytes = offset_in_piece(start) + std::min(unit_rows, rows() - row) * job.row_bytes;
-    wave::prefetch_range(start - offset_in_piece(start), round_up(bytes, wave::kCopyBytes));
-  }
-
   VARVE_DEVICE void start(int pick) {
     const Matvec& product = job.product;
     weights = product.weights[product.ids != nullptr ? product.ids[pick] : 0].data;
     fetch(first_row, 0);
-    for (int ahead = 1; ahead <= job.ahead; ++ahead) prefetch(ahead);
+    
   }
 };
 
@@ -107,7 +93,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) jobs) {
   std::uint8_t* stages = wave::shared() + job.input_bytes + job.book.bytes;
   Walk walk{.job = job,
             .lane = wave::lane() % job.lanes,
-            .unit_rows = unit_rows,
+            
             .row_step = job.blocks * job.waves * unit_rows,
             .first_row = wave::index() < job.waves ? first_unit * unit_rows : matrix.rows,
             .row_in_unit = row_in_unit,
@@ -141,7 +127,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) jobs) {
       const bool row_ends = group + count == groups;
       walk.fetch(row_ends ? walk.first_row + walk.row_step : walk.first_row, row_ends ? 0 : segment + 1);
     }
-    if (job.ahead > 0) walk.prefetch(job.ahead + 1);
+    
     const float result = StagedInput::fold(sums, job.lanes, as_floats);
     const int row = walk.first_row + row_in_unit;
     if (walk.lane == 0 && row < matrix.rows) product.output[std::int64_t{pick} * matrix.rows + row] = result;
@@ -201,16 +187,16 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
                               .blocks = 1,
                               .lanes = lanes_per_row(product),
                               .row_bytes = static_cast<int>(matrix.row_bytes()),
-                              .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type)),
-                              .ahead = knob("K_AHEAD", 2)};
+                              .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type))};
     slots += product.slots;
     routed |= product.ids != nullptr;
   }
   const std::span<Job> used(jobs.job, jobs.count);
 
+  // Experts take both halves of each multiprocessor: unpacking bounds them, and few could start early.
   // Each further block goes to the job whose blocks have the most to read.
   const auto load = [](const Job& job) { return job.product.weights[0].bytes() / job.blocks; };
-  for (int spare = card.multiprocessors * (routed ? knob("K_ROUTED", 1) : knob("K_DENSE", 1)) - slots;;) {
+  for (int spare = card.multiprocessors * (routed ? 2 : 1) - slots;;) {
     Job& busiest = *std::ranges::max_element(used, {}, load);
     spare -= busiest.product.slots;
     if (spare < 0 || busiest.blocks == busiest.product.weights.rows) break;
