@@ -123,8 +123,14 @@ struct Problem {
   }
 
   void check(Device& subject, Device& reference, RowKind kind, int size) const {
-    EXPECT_TRUE(is_close(run(subject, kind, size), run(reference, kind, size), width(), kNetworkError))
-        << size << " rows";
+    const std::vector<float> actual = run(subject, kind, size);
+    const std::vector<float> expected = run(reference, kind, size);
+    // A gated network's rows differ in length by a factor of two, so each is measured against its own.
+    for (std::size_t first = 0; first < expected.size(); first += width()) {
+      EXPECT_TRUE(is_close(std::span(actual).subspan(first, width()),
+                           std::span(expected).subspan(first, width()), width(), kNetworkError))
+          << "row " << first / width() << " of " << size;
+    }
   }
 };
 

@@ -41,7 +41,8 @@ struct Sums {
   VARVE_DEVICE static constexpr int slot(int i) { return i / 2 % 2; }
   VARVE_DEVICE static int row_of_slot(int slot) { return thread() % kLanes / kLanesPerRow + 8 * slot; }
   VARVE_DEVICE static int row(int i) { return row_of_slot(slot(i)); }
-  /// The lanes of a row each hold a share of its columns. Value i has the place `place(i)` in the lane's share.
+  /// The lanes of a row each hold a share of its columns. Value i has the place `place(i)` in the lane's
+  /// share.
   VARVE_DEVICE static int share() { return thread() % kLanesPerRow; }
   VARVE_DEVICE static constexpr int place(int i) { return i % 2 + i / 4 * 2; }
   VARVE_DEVICE static int column_of(int share, int place) { return 2 * share + place % 2 + place / 2 * 8; }

@@ -35,7 +35,6 @@ struct Job {
   int segment_bytes = 0;
   int pitch = 0;
   int input_bytes = 0;
-  
 };
 
 struct Jobs {
@@ -73,7 +72,6 @@ struct Walk {
     const Matvec& product = job.product;
     weights = product.weights[product.ids != nullptr ? product.ids[pick] : 0].data;
     fetch(first_row, 0);
-    
   }
 };
 
@@ -93,7 +91,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) jobs) {
   std::uint8_t* stages = wave::shared() + job.input_bytes + job.book.bytes;
   Walk walk{.job = job,
             .lane = wave::lane() % job.lanes,
-            
+
             .row_step = job.blocks * job.waves * unit_rows,
             .first_row = wave::index() < job.waves ? first_unit * unit_rows : matrix.rows,
             .row_in_unit = row_in_unit,
@@ -127,7 +125,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) jobs) {
       const bool row_ends = group + count == groups;
       walk.fetch(row_ends ? walk.first_row + walk.row_step : walk.first_row, row_ends ? 0 : segment + 1);
     }
-    
+
     const float result = StagedInput::fold(sums, job.lanes, as_floats);
     const int row = walk.first_row + row_in_unit;
     if (walk.lane == 0 && row < matrix.rows) product.output[std::int64_t{pick} * matrix.rows + row] = result;
@@ -182,12 +180,13 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   for (const Matvec& product : products) {
     const ops::Matrix& matrix = product.weights;
     if (!matrix.present()) continue;
-    jobs.job[jobs.count++] = {.product = product,
-                              .book = Book::from(context.code_book(matrix.type)),
-                              .blocks = 1,
-                              .lanes = lanes_per_row(product),
-                              .row_bytes = static_cast<int>(matrix.row_bytes()),
-                              .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type))};
+    jobs.job[jobs.count++] = {
+        .product = product,
+        .book = Book::from(context.code_book(matrix.type)),
+        .blocks = 1,
+        .lanes = lanes_per_row(product),
+        .row_bytes = static_cast<int>(matrix.row_bytes()),
+        .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type))};
     slots += product.slots;
     routed |= product.ids != nullptr;
   }
