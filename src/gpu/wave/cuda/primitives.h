@@ -147,6 +147,17 @@ VARVE_DEVICE void await_copies() {
 /// Asks for the line of global memory at this address to be brought into the L2 cache.
 VARVE_DEVICE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
+/// The same for a range that the whole wave names, both ends at multiples of kCopyBytes.
+VARVE_DEVICE void prefetch_range(const std::uint8_t* at, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (thread() % kLanes == 0)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
+#else
+  constexpr int kLineBytes = 128;
+  for (int i = thread() % kLanes * kLineBytes; i < bytes; i += kLanes * kLineBytes) prefetch(at + i);
+#endif
+}
+
 }  // namespace varve::gpu::VARVE_TARGET::wave
 
 #include "gpu/wave/fragments.h"

@@ -103,6 +103,7 @@ void await_copies() {
 }
 
 inline void prefetch(const void* /*at*/) {}
+inline void prefetch_range(const std::uint8_t* /*at*/, int /*bytes*/) {}
 
 }  // namespace varve::gpu::VARVE_TARGET::wave
 
