@@ -5,8 +5,8 @@
 // Each figure is the best of several runs. One thread is timed by its CPU clock, which a busy machine
 // disturbs less.
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <ctime>
 #include <numeric>
@@ -206,6 +206,13 @@ int run(int threads, const std::string& target, const std::string& filter) {
 }  // namespace varve
 
 int main(int argc, char** argv) {
-  return varve::run(argc > 1 ? std::atoi(argv[1]) : varve::ThreadPool::default_threads(),
-                    argc > 2 ? argv[2] : "", argc > 3 ? argv[3] : "");
+  int threads = varve::ThreadPool::default_threads();
+  if (argc > 1) {
+    const auto [end, error] = std::from_chars(argv[1], argv[1] + std::strlen(argv[1]), threads);
+    if (error != std::errc{} || *end != 0 || threads < 1 || threads > varve::ThreadPool::kMaxThreads) {
+      std::fputs("usage: cpu_bench [THREADS [TARGET [PART_OF_A_NAME]]]\n", stderr);
+      return 2;
+    }
+  }
+  return varve::run(threads, argc > 2 ? argv[2] : "", argc > 3 ? argv[3] : "");
 }
