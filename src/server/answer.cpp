@@ -110,7 +110,8 @@ void write_choices(Job& job, Workshop& workshop, Outlet& outlet, const std::stop
 
 }  // namespace
 
-std::string answer(Order order, Workshop& workshop, HttpResponse head, Responder& responder) {
+std::string answer(Order order, Workshop& workshop, HttpResponse head, Responder& responder,
+                   std::unique_lock<std::mutex> large_body) {
   Job& job = order.job;
   const std::stop_token cancellation = responder.cancellation();
   const bool streams_overflow = job.stream && order.writer->streams_overflow();
@@ -118,6 +119,7 @@ std::string answer(Order order, Workshop& workshop, HttpResponse head, Responder
   Metrics::Counter* if_not_answered = &workshop.metrics.refused;
   try {
     prepare(job, workshop.model, *workshop.backend);
+    if (large_body) large_body.unlock();
     Usage usage;
     for (const Prompt& prompt : job.prompts) usage.prompt += static_cast<int>(prompt.tokens.size());
     {

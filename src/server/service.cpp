@@ -13,6 +13,7 @@ namespace varve::server {
 namespace {
 
 constexpr std::size_t kQuotedBytes = 100;
+constexpr std::size_t kLargeBodyBytes = std::size_t{1} << 20U;
 
 /// A route that takes a JSON body by POST. It either runs the model or looks something up.
 struct Route {
@@ -109,6 +110,8 @@ void Service::serve(HttpRequest& request, Responder& responder) {
       return;
     }
     require_method(request, "POST");
+    std::unique_lock large_body(workshop_.large_body, std::defer_lock);
+    if (request.body.size() > kLargeBodyBytes) large_body.lock();
     const auto body = [&] { return Field::parse(std::exchange(request.body, {})); };
     if (route->look_up != nullptr) {
       responder.send(response_to(request, route->look_up(body(), workshop_.model).text()));
@@ -116,7 +119,7 @@ void Service::serve(HttpRequest& request, Responder& responder) {
     }
     Order order = route->read(body(), workshop_.model);
     ordered = true;
-    log(request, answer(std::move(order), workshop_, response_to(request), responder));
+    log(request, answer(std::move(order), workshop_, response_to(request), responder, std::move(large_body)));
   } catch (const std::exception& error) {
     if (!ordered) ++workshop_.metrics.refused;
     responder.send(error_response(request, Refusal::from(error)));

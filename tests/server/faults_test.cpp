@@ -120,6 +120,17 @@ TEST(Faults, TheQueueIsBoundedAndFair) {
   EXPECT_THAT(order, testing::ElementsAre(1, 2, 3, 4, 5));
 }
 
+TEST(Faults, ALargeRequestHoldsUpNoOtherOnceItIsRead) {
+  Stall stall;
+  const ScriptedServer server({.script = stall.script()});
+  const std::string padding(2000000, ' ');
+  Client running(server.port());
+  running.post(kChat.path, kChat.body(padding));
+  server.await_metric(kRunning, 1);
+  EXPECT_EQ(server.post(kChat.path, "{" + padding).status, 400);
+  EXPECT_EQ(server.post("/tokenize", kChat.body(padding)).status, 200);
+}
+
 TEST(Faults, RepliesAreNotCrossed) {
   const auto echo = [](const Request& request, const EventHandler& on_event) {
     return play(std::vector<Step>(20, {.text = std::to_string(*request.sampling.seed)}), on_event);

@@ -110,6 +110,9 @@ TEST_F(Requests, AFieldThatIsWrongOrCannotBeHonouredIsNamed) {
            {kMessages, R"("mcp_servers":[{}])", "mcp_servers"},
            {kMessages, R"("thread":{"type":"continue"})", "thread"},
            {kMessages, R"("system":7)", "system"},
+           {kMessages,
+            R"("messages":[{"role":"assistant","content":"{"}],"output_format":{"type":"json_object"})",
+            "output_format.type"},
            {kMessages, R"("thinking":{"type":"enabled","budget_tokens":-1})", "thinking.budget_tokens"},
            {kMessages,
             R"("messages":[{"role":"user","content":[{"type":"document","source":{"type":"url"}}]}])",
@@ -249,6 +252,8 @@ TEST_F(Requests, ADeferredToolIsDefinedWhereItIsFound) {
         std::tuple{kMessages.path, std::string(R"({"messages":[{"role":"user","content":"Go."})"),
                    R"(,{"role":"system","content":[{"type":"tool_addition",
           "tool":{"type":"tool_definition","definition":{"name":"paint","description":"Daubs."}}}]}]})"},
+        std::tuple{kResponses.path, openai, R"(,{"type":"additional_tools",
+          "tools":[{"type":"function","name":"paint","description":"Daubs."}]}]})"},
         std::tuple{kResponses.path, openai, R"(,{"type":"tool_search_call","call_id":"a","arguments":{}},
           {"type":"tool_search_output","call_id":"a",
            "tools":[{"type":"function","name":"paint","description":"Daubs."}]}]})"}}) {
@@ -321,6 +326,11 @@ TEST_F(Requests, ABadSchemaIsNamed) {
   expect_refusal(kResponses,
                  kResponses.body(R"(,"text":{"format":{"type":"json_schema","schema":)" + bad + "}}"),
                  "text.format.schema");
+  expect_refusal(kResponses,
+                 kResponses.body(R"(,"tools":[{"type":"namespace","name":"n","tools":[
+    {"type":"function","name":"g","strict":true,"parameters":)" +
+                                 bad + "}]}]"),
+                 "tools[0].tools[0].parameters");
 }
 
 TEST_F(Requests, ControlTokensInMessagesAndResultsStayText) {

@@ -138,6 +138,9 @@ void read_answer_format(const Field& type, const Field& schema, Job& job) {
   if (name == "text") return;
   if (name != "json_object" && name != "json_schema")
     type.unsupported("send text, json_object or json_schema");
+  if (!job.chat.answer_start.empty()) {
+    type.refuse("cannot be enforced on an answer that is continued", "end the chat with a user's message");
+  }
   const bool has_schema = name == "json_schema" || schema;
   job.request.answer_schema = has_schema ? schema.required().object_text() : R"({"type":"object"})";
   job.answer_schema_field = schema.path();

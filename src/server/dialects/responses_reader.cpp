@@ -69,6 +69,8 @@ class RequestReader {
   }
 
   void read_item(const Field& item) {
+    const std::vector<Message>& messages = job_->chat.messages;
+    has_turns_ = has_turns_ || (!messages.empty() && messages.back().role != "system");
     const std::string type = item["type"].string_or("message");
     if (type == "message") {
       read_message_item(item);
@@ -142,12 +144,11 @@ class RequestReader {
 
   /// Before the first turn they can still join the list at the start.
   void read_additional_tools(const Field& tools) {
-    std::vector<Message>& messages = job_->chat.messages;
-    if (std::all_of(messages.rbegin(), messages.rend(),
-                    [](const Message& m) { return m.role == "system"; })) {
-      read_tools(tools);
+    if (has_turns_) {
+      job_->chat.messages.push_back(
+          {.role = "system", .content = describe(add_tools(tools, Listing::kHere))});
     } else {
-      messages.push_back({.role = "system", .content = describe(add_tools(tools, Listing::kHere))});
+      read_tools(tools);
     }
   }
 
@@ -181,6 +182,7 @@ class RequestReader {
 
   Job* job_;
   ResponseShape* shape_;
+  bool has_turns_ = false;
 };
 
 Json repeated_settings(const Field& body, const Job& job) {

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import time
 import unittest
 from typing import Any
 
@@ -14,7 +13,7 @@ ENDLESS = {"messages": [user("Count to 99.")], "logit_bias": {"2000": -100, "200
 
 class ProgramTest(unittest.TestCase):
     def setUp(self) -> None:
-        self.server = DemoServer("--context", "4k", "--prefill", "16")
+        self.server = DemoServer("--context", "32k", "--prefill", "16")
         self.addCleanup(self.server.stop)
 
     def send(self, path: str, body: Any = None, key: str = KEY) -> http.client.HTTPResponse:
@@ -25,7 +24,8 @@ class ProgramTest(unittest.TestCase):
         return self.enterContext(connection.getresponse())
 
     def metric(self, name: str) -> float:
-        return float(dict(line.split()[:2] for line in self.send("/metrics").read().decode().splitlines())[name])
+        lines = self.send("/metrics").read().decode().splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(name + " "))
 
     def refusal(self, *flags: str) -> str:
         process = start(*flags)
@@ -59,14 +59,24 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual(reply["usage"]["prompt_tokens"], len(tokens))
         self.assertEqual(self.metric("varve_generated_tokens_total"), reply["usage"]["completion_tokens"])
 
-    def test_a_hang_up_frees_the_engine_and_a_retry_keeps_the_prompt(self) -> None:
+    def check_retry(self, request: dict[str, Any]) -> None:
+        retry = json.load(self.send("/v1/chat/completions", request | {"stream": False, "max_tokens": 1}))
+        self.assertEqual(self.metric("varve_requests_answered_total"), 1)
+        self.assertGreater(retry["usage"]["prompt_tokens_details"]["cached_tokens"], 0)
+
+    def test_a_retry_keeps_the_prompt_of_a_reply_that_was_hung_up_on(self) -> None:
         with self.send("/v1/chat/completions", ENDLESS) as stream:
             next(line for line in stream if b"reasoning_content" in line)
-        while self.metric("varve_requests_running") > 0:
-            time.sleep(0.01)
-        retry = json.load(self.send("/v1/chat/completions", ENDLESS | {"stream": False, "max_tokens": 1}))
-        self.assertEqual(self.metric("varve_requests_cancelled_total"), 1)
-        self.assertGreater(retry["usage"]["prompt_tokens_details"]["cached_tokens"], 0)
+        self.check_retry(ENDLESS)
+
+    def test_a_retry_keeps_what_was_read_before_a_hang_up(self) -> None:
+        request = ENDLESS | {"messages": [user("Hello! " * 800)]}
+        with self.send("/v1/chat/completions", request):
+            # This time grows once before the first chunk, and then after each.
+            times = {0.0}
+            while len(times) < 3 and self.metric("varve_generated_tokens_total") == 0:
+                times.add(self.metric("varve_prompt_seconds_total"))
+        self.check_retry(request)
 
     def test_sigterm_ends_an_open_stream_cleanly(self) -> None:
         stream = self.send("/v1/chat/completions", ENDLESS)
