@@ -37,9 +37,11 @@ double bytes_per_generated_token(const Geometry& geometry, const Weights& weight
     if (kind == LayerKind::kDeltaNet) {
       bytes += 2 * sizeof(float) * state_values(geometry.delta_net);  // Read, and written back.
     } else {
-      bytes += ops::bytes_per_value(format) *
-               (2 * geometry.attention.kv_width() * tokens_attended(geometry, kind, position) +
-                geometry.indexer.width * blocks_scored(geometry, kind, position));
+      const ops::KvCache cache(format, geometry.attention.kv_heads, geometry.attention.head_width, {});
+      const ops::BlockKeyCache block_keys{.format = format, .width = geometry.indexer.width};
+      bytes += cache.heads * (cache.keys.cell_bytes() + cache.values.cell_bytes()) *
+                   tokens_attended(geometry, kind, position) +
+               block_keys.cells().cell_bytes() * blocks_scored(geometry, kind, position);
     }
   }
   return bytes;

@@ -14,7 +14,7 @@ State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat f
   };
   const auto pages = [&](std::int64_t bytes) {
     page_bytes_ += bytes;
-    return arena.take<std::byte>(bytes * capacity.pages());
+    return arena.take<std::uint8_t>(bytes * capacity.pages());
   };
 
   const ops::PageTable table{page_tables_, pages_per_sequence_};
@@ -26,8 +26,8 @@ State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat f
       layer.conv_history = history(shape.taps - 1, shape.channels());
     } else {
       layer.kv = {format, geometry.attention.kv_heads, geometry.attention.head_width, table};
-      layer.kv.keys = pages(layer.kv.page_bytes());
-      layer.kv.values = pages(layer.kv.page_bytes());
+      for (ops::Cells* cells : {&layer.kv.keys, &layer.kv.values})
+        cells->memory = pages(layer.kv.page_bytes(*cells));
     }
     if (kind == LayerKind::kSparseAttention) {
       const IndexerShape& shape = geometry.indexer;

@@ -71,8 +71,9 @@ struct Selection {
 ///   k        = rope(N(key) * key_gain) for each head;   q_h = rope(N(query_h) * query_gain)
 ///   output_h = sigmoid(gate_h) * sum_j(softmax_j(q_h . k_j / sqrt(head_width)) v_j)
 ///
-/// Query head h uses cache head h / (heads / cache.heads). A fast back end may round q and the softmax to
-/// f16.
+/// Query head h uses cache head h / (heads / cache.heads). k and v are what the cache's encodings make of
+/// them, the step's own too. Tokens in masked pages are left out, and a row that has no other gives zeros. A
+/// fast back end may round q, k, v and the softmax to f16.
 struct Attend {
   int heads = 0;
   float epsilon = 0;

@@ -4,18 +4,30 @@
 #include <cstdint>
 
 #include "base/portable.h"
+#include "ops/kv_encoding.h"
 
 namespace varve::ops {
 
-/// The reference back end takes either; the fast ones take kF16.
-enum class KvFormat : std::uint8_t { kF32, kF16 };
+/// Only the reference back end takes kF32.
+enum class KvFormat : std::uint8_t { kF32, kF16, kInt8, kK8V4, kQ4 };
 
-VARVE_PORTABLE constexpr int bytes_per_value(KvFormat format) { return format == KvFormat::kF32 ? 4 : 2; }
+VARVE_PORTABLE constexpr Encoding key_encoding(KvFormat format) {
+  if (format == KvFormat::kF32) return Encoding::kF32;
+  if (format == KvFormat::kF16) return Encoding::kF16;
+  return format == KvFormat::kQ4 ? Encoding::kQ4 : Encoding::kInt8;
+}
+
+VARVE_PORTABLE constexpr Encoding value_encoding(KvFormat format) {
+  return format == KvFormat::kK8V4 ? Encoding::kQ4 : key_encoding(format);
+}
 
 constexpr int kPageTokens = 64;
 
 /// Maps each sequence's positions to pages. All layers share it. A page's unwritten cells may hold any bits.
 struct PageTable {
+  /// In place of a page that no row of the step lies in. Attend leaves its tokens out.
+  static constexpr std::int32_t kMasked = -1;
+
   const std::int32_t* pages = nullptr;  ///< [sequences, pages_per_sequence]
   int pages_per_sequence = 0;
 
@@ -24,28 +36,62 @@ struct PageTable {
   }
 };
 
-/// One layer's keys and values.
-struct KvCache {
-  KvFormat format = KvFormat::kF16;
-  int heads = 0;
-  int head_width = 0;
-  PageTable table;
-  void* keys = nullptr;    ///< [pages, heads, kPageTokens, head_width]
-  void* values = nullptr;  ///< The same.
+/// Keys or values. A cell is one head of one token. Each kPageTokens cells have their codes in one array, and
+/// then their f16 scales in another.
+struct Cells {
+  Encoding encoding = Encoding::kF16;
+  int width = 0;
+  std::uint8_t* memory = nullptr;
 
-  /// Bytes of one page of `keys`, or of `values`.
-  [[nodiscard]] std::int64_t page_bytes() const {
-    return std::int64_t{heads} * kPageTokens * head_width * bytes_per_value(format);
+  [[nodiscard]] VARVE_PORTABLE int code_bytes() const { return width * code_bits(encoding) / 8; }
+  [[nodiscard]] VARVE_PORTABLE int scale_bytes() const { return 2 * scale_count(encoding, width); }
+  [[nodiscard]] VARVE_PORTABLE int cell_bytes() const { return code_bytes() + scale_bytes(); }
+
+  [[nodiscard]] VARVE_PORTABLE std::uint8_t* codes(unsigned cell) const {
+    return slab(cell) + cell % kPageTokens * code_bytes();
+  }
+  [[nodiscard]] VARVE_PORTABLE std::uint16_t* scales(unsigned cell) const {
+    return reinterpret_cast<std::uint16_t*>(
+        slab(cell) + (kPageTokens * code_bytes() + cell % kPageTokens * scale_bytes()));
   }
 
-  /// The index of a token's first value.
-  [[nodiscard]] VARVE_PORTABLE std::int64_t cell(int sequence, int position, int head) const {
-    return ((table.page_of(sequence, position) * heads + head) * kPageTokens + position % kPageTokens) *
-           head_width;
+ private:
+  [[nodiscard]] VARVE_PORTABLE std::uint8_t* slab(unsigned cell) const {
+    return memory + std::int64_t{cell / kPageTokens * kPageTokens} * cell_bytes();
   }
 };
 
-/// One layer's indexer keys: one for each complete block of tokens.
+/// One layer's keys and values.
+struct KvCache {
+  static constexpr int kNoCell = -1;
+
+  KvCache() = default;
+  KvCache(KvFormat format, int head_count, int width, PageTable pages)
+      : heads(head_count),
+        head_width(width),
+        table(pages),
+        keys{key_encoding(format), width},
+        values{value_encoding(format), width} {}
+
+  int heads = 0;
+  int head_width = 0;
+  PageTable table;
+  Cells keys;  ///< [pages, heads, kPageTokens]
+  Cells values;
+
+  [[nodiscard]] std::int64_t page_bytes(const Cells& cells) const {
+    return std::int64_t{heads} * kPageTokens * cells.cell_bytes();
+  }
+
+  /// kNoCell in a masked page.
+  [[nodiscard]] VARVE_PORTABLE int cell(int sequence, int position, int head) const {
+    const int page = static_cast<int>(table.page_of(sequence, position));
+    return page == PageTable::kMasked ? kNoCell
+                                      : (page * heads + head) * kPageTokens + position % kPageTokens;
+  }
+};
+
+/// One layer's indexer keys: one for each complete block of tokens. The compact formats keep them as f16.
 struct BlockKeyCache {
   KvFormat format = KvFormat::kF16;
   int block_tokens = 0;  ///< Divides kPageTokens.
@@ -53,8 +99,15 @@ struct BlockKeyCache {
   PageTable table;
   void* keys = nullptr;  ///< [pages, kPageTokens / block_tokens, width]
 
+  [[nodiscard]] Cells cells() const {
+    return {format == KvFormat::kF32 ? Encoding::kF32 : Encoding::kF16, width,
+            static_cast<std::uint8_t*>(keys)};
+  }
   [[nodiscard]] std::int64_t page_bytes() const {
-    return std::int64_t{kPageTokens} / block_tokens * width * bytes_per_value(format);
+    return std::int64_t{kPageTokens} / block_tokens * cells().cell_bytes();
+  }
+  [[nodiscard]] int cell_number(int sequence, int block) const {
+    return static_cast<int>(cell(sequence, block) / width);
   }
 
   /// The index of a block's first value.

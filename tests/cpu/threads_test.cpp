@@ -45,10 +45,10 @@ class Trial {
     return {device.copy(table), static_cast<int>(table.size())};
   }
 
-  void* cache(std::int64_t bytes) {
+  std::uint8_t* cache(std::int64_t bytes) {
     std::vector<std::uint16_t> halves;
     for (const float value : random_values(bytes / 2, ++seed_)) halves.push_back(to_f16(value));
-    return device.copy(halves);
+    return reinterpret_cast<std::uint8_t*>(device.copy(halves));
   }
 
  private:
@@ -183,11 +183,12 @@ TEST(ThreadCountTest, SelectionAndAttention) {
                      .value = trial.rows(2 * kHeadWidth),
                      .query_gain = gain,
                      .key_gain = gain,
-                     .cache = {.heads = 2, .head_width = kHeadWidth, .table = table},
+                     .cache = {ops::KvFormat::kF16, 2, kHeadWidth, table},
                      .selection = {select.selected, budget, 4},
                      .output = trial.rows(6 * kHeadWidth)};
-      op.cache.keys = trial.cache(table.pages_per_sequence * op.cache.page_bytes());
-      op.cache.values = trial.cache(table.pages_per_sequence * op.cache.page_bytes());
+      for (ops::Cells* cells : {&op.cache.keys, &op.cache.values}) {
+        cells->memory = trial.cache(table.pages_per_sequence * op.cache.page_bytes(*cells));
+      }
       trial.device->run(trial.step, select);
       trial.device->run(trial.step, op);
       return trial.read_rows(op.output, 6 * kHeadWidth);

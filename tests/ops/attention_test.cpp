@@ -8,6 +8,7 @@
 namespace varve::test {
 namespace {
 
+using ops::KvFormat;
 using ops::RowKind;
 
 VARVE_OP_SUITE(AttentionTest);
@@ -22,7 +23,11 @@ struct Shape {
   int cache_heads = 0;
   int budget = 0;       ///< 0 for dense attention.
   float sharpness = 1;  ///< Scales the scores, and their rounding errors with them.
+  KvFormat format = KvFormat::kF16;
+  int masked_every = 0;  ///< Masks every so many of the first sequence's full pages.
 };
+
+constexpr KvFormat kCompactFormats[] = {KvFormat::kInt8, KvFormat::kK8V4, KvFormat::kQ4};
 
 struct Call {
   RowKind kind = RowKind::kPrompt;
@@ -40,23 +45,26 @@ std::vector<std::int32_t> chosen_blocks(int budget, int sequence, int position) 
 }
 
 /// A cache that holds the first `known[sequence]` tokens of each sequence, with room for some more.
-ops::KvCache filled_cache(Device& device, ops::KvFormat format, int heads, const std::vector<int>& known) {
+ops::KvCache filled_cache(Device& device, const Shape& shape, const std::vector<int>& known) {
+  const int heads = shape.cache_heads;
   constexpr int kRoom = 200;
-  const ShuffledPages pages(static_cast<int>(known.size()), std::ranges::max(known) + kRoom);
-  ops::KvCache cache{format, heads, kHeadWidth, pages.on_host()};
+  ShuffledPages pages(static_cast<int>(known.size()), std::ranges::max(known) + kRoom);
+  ops::KvCache cache{shape.format, heads, kHeadWidth, pages.on_host()};
   // Windows of one pool make distinct cells at a fraction of the cost.
   const std::vector<float> pool = random_values(1 << 16, 1);
   std::mt19937 random(heads);
-  for (void** cells : {&cache.keys, &cache.values}) {
-    CacheImage image = CacheImage::blank(format, pages.count() * cache.page_bytes());
+  for (ops::Cells* cells : {&cache.keys, &cache.values}) {
+    CacheImage image = CacheImage::blank(*cells, pages.count() * cache.page_bytes(*cells));
     for (int sequence = 0; sequence < std::ssize(known); ++sequence) {
       for (int i = 0; i < known[sequence] * heads; ++i) {
         image.put(cache.cell(sequence, i / heads, i % heads),
                   std::span(pool).subspan(random() % (pool.size() - kHeadWidth), kHeadWidth));
       }
     }
-    *cells = device.copy(image.bytes);
+    cells->memory = device.copy(image.bytes);
   }
+  for (int page = 0; shape.masked_every > 0 && page < known[0] / ops::kPageTokens; page += shape.masked_every)
+    pages.mask(page);
   cache.table = pages.on(device);
   return cache;
 }
@@ -86,8 +94,8 @@ std::vector<float> attend(Device& device, const Shape& shape, const ops::KvCache
 
 void compare(Device& subject, Device& reference, const Shape& shape, const std::vector<int>& known,
              const std::vector<Call>& calls) {
-  const ops::KvCache actual = filled_cache(subject, subject->kv_format(), shape.cache_heads, known);
-  const ops::KvCache expected = filled_cache(reference, subject->kv_format(), shape.cache_heads, known);
+  const ops::KvCache actual = filled_cache(subject, shape, known);
+  const ops::KvCache expected = filled_cache(reference, shape, known);
   for (const Call& call : calls) {
     EXPECT_TRUE(is_close(attend(subject, shape, actual, call), attend(reference, shape, expected, call),
                          shape.heads * kHeadWidth, kTolerance * shape.sharpness))
@@ -110,7 +118,8 @@ TEST_P(AttentionTest, PromptTurnsSparseWithinAChunk) {
 }
 
 TEST_P(AttentionTest, AnyNumberOfHeadsInAGroup) {
-  for (const Shape& shape : {Shape{4, 2, 8}, Shape{3, 3, 9}, Shape{6, 1}, Shape{16, 1, 7}}) {
+  for (const Shape& shape :
+       {Shape{4, 2, 8}, Shape{3, 3, 9}, Shape{6, 1}, Shape{16, 1, 7}, Shape{17, 1}, Shape{52, 2, 8}}) {
     compare(subject(), reference(), shape, {0}, {prompt(0, 0, 42), generated({{0, 42, 2}})});
   }
 }
@@ -143,11 +152,47 @@ TEST_P(AttentionTest, SeveralSequencesInOneStep) {
   }
 }
 
+TEST_P(AttentionTest, CompactFormats) {
+  for (const KvFormat format : kCompactFormats) {
+    for (const Shape& shape :
+         {Shape{4, 2, 0, 1, format}, Shape{12, 1, 4, 1, format}, Shape{17, 1, 8, 1, format}}) {
+      compare(subject(), reference(), shape, {71},
+              {prompt(0, 71, 20), generated({{0, 91, 3}}), generated({{0, 94, 1}})});
+    }
+  }
+}
+
+TEST_P(AttentionTest, MaskedPagesAreLeftOut) {
+  // With every full page masked, some of the sparse rows have no token left.
+  for (const int every : {1, 2}) {
+    for (const Shape& shape :
+         {Shape{4, 1, 0, 1, KvFormat::kF16, every}, Shape{8, 1, 2, 1, KvFormat::kInt8, every},
+          Shape{2, 1, 8, 1, KvFormat::kF16, every}, Shape{17, 1, 4, 1, KvFormat::kQ4, every}}) {
+      compare(subject(), reference(), shape, {200}, {prompt(0, 200, 9), generated({{0, 209, 3}})});
+    }
+  }
+}
+
+TEST_P(AttentionTest, OneQueryAtAContextOfFour) {
+  const Shape shape{24, 2, 512, 1, KvFormat::kInt8};
+  for (const Call& call : {prompt(0, 3, 1), generated({{0, 3, 1}})})
+    compare(subject(), reference(), shape, {3}, {call});
+}
+
+TEST_P(AttentionTest, ThirtyThreeQueriesAt4096WithMaskedPages) {
+  compare(subject(), reference(), {24, 2, 512, 1, KvFormat::kInt8, 3}, {4063}, {prompt(0, 4063, 33)});
+}
+
+TEST_P(AttentionTest, ThirtyTwoQueriesAt65536) {
+  compare(subject(), reference(), {24, 2, 512, 1, KvFormat::kInt8}, {65504}, {prompt(0, 65504, 32)});
+}
+
 TEST_P(AttentionTest, AGeneratedRowIgnoresItsCompany) {
-  for (const Shape& shape : {Shape{8, 1}, Shape{12, 1, 32}}) {
+  for (const Shape& shape : {Shape{8, 1}, Shape{12, 1, 32}, Shape{4, 1, 0, 1, KvFormat::kK8V4},
+                             Shape{17, 1, 32, 1, KvFormat::kQ4}}) {
     const std::vector<int> known = {252, 70};
-    const ops::KvCache shared = filled_cache(subject(), subject()->kv_format(), shape.cache_heads, known);
-    const ops::KvCache own = filled_cache(subject(), subject()->kv_format(), shape.cache_heads, known);
+    const ops::KvCache shared = filled_cache(subject(), shape, known);
+    const ops::KvCache own = filled_cache(subject(), shape, known);
     const std::vector<test::Run> runs = {{1, 70, 3}, {0, 252, 8}};
     const auto alone = [&](int sequence, int position) {
       return attend(subject(), shape, own, generated({{sequence, position, 1}}));

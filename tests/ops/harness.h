@@ -85,7 +85,7 @@ class OpTest : public testing::TestWithParam<Subject> {
 
 /// Declares a suite of TEST_P that runs on every subject.
 #define VARVE_OP_SUITE(Suite)                                                       \
-  using Suite = ::varve::test::OpTest;                                              \
+  struct Suite : ::varve::test::OpTest {};                                          \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(::varve::test::subjects()), \
                            [](const auto& info) { return info.param.name; })
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+
 #include <numeric>
 #include <random>
-
-#include "base/half.h"
 
 namespace varve::test {
 
@@ -17,28 +15,19 @@ ShuffledPages::ShuffledPages(int sequences, int tokens)
   std::shuffle(pages_.begin(), pages_.end(), std::mt19937(tokens));
 }
 
-CacheImage CacheImage::blank(ops::KvFormat format, std::int64_t byte_count) {
-  return {format, std::vector<std::uint8_t>(byte_count, 0xFF)};
+CacheImage CacheImage::blank(const ops::Cells& layout, std::int64_t byte_count) {
+  return {layout, std::vector<std::uint8_t>(byte_count, 0xFF)};
 }
 
-void CacheImage::put(std::int64_t cell, std::span<const float> values) {
-  std::uint8_t* at = &bytes[cell * ops::bytes_per_value(format)];
-  if (format == ops::KvFormat::kF32) {
-    std::memcpy(at, values.data(), values.size_bytes());
-  } else {
-    std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(at), to_f16);
-  }
+void CacheImage::put(int cell, std::span<const float> values) {
+  layout.memory = bytes.data();
+  ops::encode(layout.encoding, values, layout.codes(cell), layout.scales(cell));
 }
 
-std::vector<float> CacheImage::get(std::int64_t cell, int width) const {
-  const std::uint8_t* at = &bytes[cell * ops::bytes_per_value(format)];
-  std::vector<float> values(width);
-  if (format == ops::KvFormat::kF32) {
-    std::memcpy(values.data(), at, width * sizeof(float));
-  } else {
-    std::ranges::transform(std::span(reinterpret_cast<const std::uint16_t*>(at), width), values.begin(),
-                           from_f16);
-  }
+std::vector<float> CacheImage::get(int cell) {
+  layout.memory = bytes.data();
+  std::vector<float> values(layout.width);
+  ops::decode(layout.encoding, layout.codes(cell), layout.scales(cell), values);
   return values;
 }
 

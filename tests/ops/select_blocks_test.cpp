@@ -35,14 +35,14 @@ class Indexer {
         pages_(static_cast<int>(shape.known_blocks.size()),
                std::ranges::max(shape.known_blocks) * kBlockTokens + kRoom),
         on_host_{format, kBlockTokens, kWidth, pages_.on_host()} {
-    CacheImage image = CacheImage::blank(format, pages_.count() * on_host_.page_bytes());
+    CacheImage image = CacheImage::blank(on_host_.cells(), pages_.count() * on_host_.page_bytes());
     const std::vector<float> pool = random_values(1 << 18, 1);
     const std::vector<float> zeros(kWidth);
     std::mt19937 random(shape.budget);
     for (int sequence = 0; sequence < std::ssize(shape.known_blocks); ++sequence) {
       for (int block = 0; block < shape.known_blocks[sequence]; ++block) {
         const auto key = std::span(pool).subspan(random() % (pool.size() - kWidth), kWidth);
-        image.put(on_host_.cell(sequence, block), block % shape.nonzero_every == 0 ? key : zeros);
+        image.put(on_host_.cell_number(sequence, block), block % shape.nonzero_every == 0 ? key : zeros);
       }
     }
     constexpr int kLength = ops::History::length_for(kBlockTokens - 1);
@@ -72,10 +72,10 @@ class Indexer {
 
   /// The keys of a sequence's first blocks.
   std::vector<float> keys(int sequence, int blocks) {
-    const CacheImage image{on_host_.format, device_.read(static_cast<const std::uint8_t*>(op_.cache.keys),
-                                                         pages_.count() * on_host_.page_bytes())};
+    CacheImage image{on_host_.cells(), device_.read(static_cast<const std::uint8_t*>(op_.cache.keys),
+                                                    pages_.count() * on_host_.page_bytes())};
     return for_rows({{sequence, 0, blocks}},
-                    [&](int, int block) { return image.get(on_host_.cell(sequence, block), kWidth); });
+                    [&](int, int block) { return image.get(on_host_.cell_number(sequence, block)); });
   }
 
  private:

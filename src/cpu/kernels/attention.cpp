@@ -4,6 +4,8 @@
 // widened once for all of them. A dense prompt adds the queries of several rows, and is then bound by gemm. A
 // generated row is too little work for the threads, so its tokens are cut into segments, by their number
 // alone, and a second job merges those.
+#include <utility>
+
 #include "cpu/kernels/keys.h"
 #include "cpu/kernels/ops.h"
 
@@ -17,6 +19,9 @@ constexpr int kMostSegments = 32;
 constexpr int kMostQueries = 192;
 /// A score this far below the largest has a weight of zero, and not a slow subnormal one.
 constexpr float kLowestScore = -60;
+
+/// Below any score, and finite so that a difference of two is a number.
+constexpr float kNoPeak = -1e30F;
 
 float weight_of(float score) { return score < kLowestScore ? 0 : ops::exact::exp(score); }
 
@@ -40,7 +45,7 @@ class QueryGroup {
  public:
   static std::int64_t scratch_size(int queries, int width) {
     return std::int64_t{queries} * (width + kTileTokens) +
-           std::int64_t{std::max(width, kTileTokens)} * kGemmColumns;
+           KeyScores::panel_size(std::max(width, kTileTokens));
   }
 
   QueryGroup(const ops::Step& step, const ops::Attend& op, Range rows, int cache_head, float* scratch)
@@ -59,6 +64,7 @@ class QueryGroup {
       float* query = row_at(queries_, q, width_);
       normalise_and_rotate(row_at(op.query_gate, 2 * index_of(q), width_), op.query_gain, op.epsilon, width_,
                            row_at(op.rotation.table, 2 * std::int64_t{row_of(q)}, pairs), pairs, query);
+      ops::change_basis(op.cache.keys.encoding, {query, static_cast<std::size_t>(width_)});
       scale(query, 1 / std::sqrt(static_cast<float>(width_)), width_, query);
     }
   }
@@ -71,41 +77,57 @@ class QueryGroup {
   /// `tokens` counts within the last row's selection.
   void attend(Range tokens, const Softmax& softmax) const {
     std::fill_n(softmax.sums, count_ * width_, 0.0F);
-    std::fill_n(softmax.peaks, count_, -INFINITY);
+    std::fill_n(softmax.peaks, count_, kNoPeak);
     std::fill_n(softmax.totals, count_, 0.0F);
-    const KeyScores scores{queries_, count_, width_, op_.cache.keys, panel_};
-    std::int64_t cells[kTileTokens];
-    std::int64_t next_cells[kTileTokens];
-    find_cells(tokens.first, tokens.end(), next_cells);
-    for (int first = tokens.first; first < tokens.end(); first += kTileTokens) {
-      std::ranges::copy(next_cells, cells);
-      find_cells(first + kTileTokens, tokens.end(), next_cells);
-      const int size = std::min(kTileTokens, tokens.end() - first);
-      for (int i = 0; i < size; i += kGemmColumns) scores.compute(cells + i, scores_ + i, kTileTokens);
-      for (int q = 0; q < count_; ++q) {
-        weigh(q, std::min(size, op_.selection.token_count(step_.rows[row_of(q)].position) - first), softmax);
+    const KeyScores scores{queries_, count_, op_.cache.keys, panel_};
+    Tile next = tile_from(tokens.first, tokens.end());
+    for (int first = tokens.first; first < tokens.end();) {
+      const Tile tile = std::exchange(next, tile_from(next.end, tokens.end()));
+      for (int i = 0; i < tile.size; i += kGemmColumns)
+        scores.compute(tile.cells + i, scores_ + i, kTileTokens);
+      for (int q = 0; q < count_ && tile.size > 0; ++q) {
+        const int own_end = op_.selection.token_count(step_.rows[row_of(q)].position);
+        weigh(q,
+              static_cast<int>(std::lower_bound(tile.indices, tile.indices + tile.size, own_end) -
+                               tile.indices),
+              softmax);
       }
-      add_values(cells, next_cells, size, softmax.sums);
+      if (tile.size > 0) add_values(tile, next, softmax.sums);
+      first = tile.end;
     }
   }
 
  private:
+  /// Tokens that are not masked. Past `size` the cells repeat the last, since unwritten ones may hold
+  /// anything.
+  struct Tile {
+    int cells[kTileTokens] = {};
+    int indices[kTileTokens] = {};
+    int size = 0;
+    int end = 0;  ///< Where the next tile starts.
+  };
+
   [[nodiscard]] int row_of(int q) const { return rows_.first + q / heads_; }
 
-  /// Past `end` it repeats the last token, since unwritten cells may hold anything.
-  void find_cells(int first, int end, std::int64_t* cells) const {
+  [[nodiscard]] Tile tile_from(int first, int end) const {
     const int t = rows_.end() - 1;
     const ops::Row& row = step_.rows[t];
-    for (int i = 0; i < kTileTokens; ++i) {
-      const int position = op_.selection.token_at(t, row.position, std::min(first + i, end - 1));
-      cells[i] = op_.cache.cell(row.sequence, position, cache_head_);
+    Tile tile{.end = first};
+    for (; tile.end < end && tile.size < kTileTokens; ++tile.end) {
+      const int cell =
+          op_.cache.cell(row.sequence, op_.selection.token_at(t, row.position, tile.end), cache_head_);
+      if (cell == ops::KvCache::kNoCell) continue;
+      tile.cells[tile.size] = cell;
+      tile.indices[tile.size++] = tile.end;
     }
+    if (tile.size > 0) std::fill(tile.cells + tile.size, std::end(tile.cells), tile.cells[tile.size - 1]);
+    return tile;
   }
 
   /// Turns query q's first `visible` scores into weights, and the others into zeros.
   void weigh(int q, int visible, const Softmax& softmax) const {
     float* scores = row_at(scores_, q, kTileTokens);
-    std::fill(scores + std::max(visible, 0), scores + kTileTokens, -INFINITY);
+    std::fill(scores + visible, scores + kTileTokens, -INFINITY);
     Floats peaks = splat(softmax.peaks[q]);
     for (int i = 0; i < kTileTokens; i += kLanes) peaks = hn::Max(peaks, load(scores + i));
     const float peak = hn::ReduceMax(kF32, peaks);
@@ -125,18 +147,19 @@ class QueryGroup {
     softmax.totals[q] += hn::ReduceSum(kF32, totals);
   }
 
-  void add_values(const std::int64_t* cells, const std::int64_t* next_cells, int size, float* sums) const {
+  void add_values(const Tile& tile, const Tile& next, float* sums) const {
+    const ops::Cells keys = op_.cache.keys;
+    const ops::Cells values = op_.cache.values;
     for (int column = 0; column < width_; column += kGemmColumns) {
-      for (int i = 0; i < size; ++i) {
-        prefetch(f16_at(op_.cache.keys, next_cells[i] + column), 1);
-        prefetch(f16_at(op_.cache.values, next_cells[i] + column), 1);
-        const hwy::float16_t* values = f16_at(op_.cache.values, cells[i] + column);
-        store(load_f16(values), row_at(panel_, i, kGemmColumns));
-        store(load_f16(values + kLanes), row_at(panel_, i, kGemmColumns) + kLanes);
+      for (int i = 0; i < tile.size; ++i) {
+        prefetch_cell(keys, next.cells[i], column);
+        prefetch_cell(values, next.cells[i], column);
+        store(load_cell(values, tile.cells[i], column), row_at(panel_, i, kGemmColumns));
+        store(load_cell(values, tile.cells[i], column + kLanes), row_at(panel_, i, kGemmColumns) + kLanes);
       }
       gemm({.rows = count_,
             .columns = kGemmColumns,
-            .depth = size,
+            .depth = tile.size,
             .a = scores_,
             .a_stride = kTileTokens,
             .b = panel_,
@@ -159,11 +182,13 @@ class QueryGroup {
   float* panel_;
 };
 
-void write_output(const ops::Attend& op, std::int64_t index, const float* sums, float total) {
+void write_output(const ops::Attend& op, std::int64_t index, float* sums, float total) {
   const int width = op.cache.head_width;
+  ops::change_basis(op.cache.values.encoding, {sums, static_cast<std::size_t>(width)});
   const float* gate = row_at(op.query_gate, 2 * index + 1, width);
   for (int i = 0; i < width; i += kLanes) {
-    store(load(sums + i) * splat(1 / total) * sigmoid(load(gate + i)), row_at(op.output, index, width) + i);
+    store(load(sums + i) * splat(total == 0 ? 0 : 1 / total) * sigmoid(load(gate + i)),
+          row_at(op.output, index, width) + i);
   }
 }
 
@@ -172,14 +197,15 @@ void store_tokens(Workspace& workspace, const ops::Step& step, const ops::Attend
   const int width = cache.head_width;
   workspace.for_each_row(step.size, [&](int t) {
     // The row's output is free until the next job.
-    float* key = row_at(op.output, std::int64_t{t} * op.heads, width);
+    float* spare = row_at(op.output, std::int64_t{t} * op.heads, width);
     for (int head = 0; head < cache.heads; ++head) {
-      const std::int64_t cell = cache.cell(step.rows[t].sequence, step.rows[t].position, head);
+      const int cell = cache.cell(step.rows[t].sequence, step.rows[t].position, head);
       normalise_and_rotate(row_at(op.key, t * cache.heads + head, width), op.key_gain, op.epsilon, width,
                            row_at(op.rotation.table, 2 * std::int64_t{t}, op.rotation.pairs),
-                           op.rotation.pairs, key);
-      store_f16(key, width, f16_at(cache.keys, cell));
-      store_f16(row_at(op.value, t * cache.heads + head, width), width, f16_at(cache.values, cell));
+                           op.rotation.pairs, spare);
+      store_cell(cache.keys, cell, spare);
+      std::copy_n(row_at(op.value, t * cache.heads + head, width), width, spare);
+      store_cell(cache.values, cell, spare);
     }
   });
 }

@@ -1,6 +1,7 @@
 // What attention and its indexer both do with queries and cached keys.
 #pragma once
 
+#include "cpu/kernels/cells.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/vector_math.h"
@@ -23,35 +24,29 @@ inline void normalise_and_rotate(const float* x, const float* gain, float epsilo
   }
 }
 
-/// The address of a value in an f16 cache.
-inline hwy::float16_t* f16_at(void* cache, std::int64_t cell) {
-  return static_cast<hwy::float16_t*>(cache) + cell;
-}
-
-/// Values beyond the range of f16 become its largest.
-inline void store_f16(const float* x, int width, hwy::float16_t* output) {
-  const Floats largest = splat(65504);
-  for (int i = 0; i < width; i += kLanes) {
-    hn::StoreU(hn::DemoteTo(kF16, hn::Clamp(load(x + i), hn::Neg(largest), largest)), kF16, output + i);
-  }
-}
-
 /// scores[q, k] = queries[q] . the key at cells[k]
 struct KeyScores {
   const float* queries = nullptr;  ///< [query_count, width]
   int query_count = 0;
-  int width = 0;
-  void* cache = nullptr;
-  float* panel = nullptr;  ///< Scratch of width * kGemmColumns.
+  ops::Cells cache;
+  float* panel = nullptr;  ///< Scratch of `panel_size`.
+
+  static std::int64_t panel_size(int width) { return std::int64_t{width} * (kGemmColumns + kLanes); }
 
   /// Takes kGemmColumns cells.
-  void compute(const std::int64_t* cells, float* scores, int scores_stride) const {
+  void compute(const int* cells, float* scores, int scores_stride) const {
+    const int width = cache.width;
+    const bool compact = cache.encoding != ops::Encoding::kF16;
     for (int first = 0; first < kGemmColumns; first += kLanes) {
       LaneRows keys;
       for (int lane = 0; lane < kLanes; ++lane) {
-        keys.start[lane] = reinterpret_cast<const std::uint8_t*>(f16_at(cache, cells[first + lane]));
+        const int cell = cells[first + lane];
+        float* decoded = row_at(panel, kGemmColumns + lane, width);
+        for (int i = 0; compact && i < width; i += kLanes) store(load_cell(cache, cell, i), decoded + i);
+        keys.start[lane] = compact ? reinterpret_cast<const std::uint8_t*>(decoded) : cache.codes(cell);
       }
-      transpose_floats(quant::Type::F16, keys, {0, width}, panel + first, kGemmColumns);
+      transpose_floats(compact ? quant::Type::F32 : quant::Type::F16, keys, {0, width}, panel + first,
+                       kGemmColumns);
     }
     gemm({.rows = query_count,
           .columns = kGemmColumns,

@@ -36,7 +36,7 @@ void store_block_keys(Workspace& workspace, const ops::Step& step, const ops::Se
     }
     normalise_and_rotate(mean, op.key_gain, op.epsilon, cache.width,
                          op.history.at(row.sequence, first) + cache.width, pairs, mean);
-    store_f16(mean, cache.width, f16_at(cache.keys, cache.cell(row.sequence, first / cache.block_tokens)));
+    store_cell(cache.cells(), cache.cell_number(row.sequence, first / cache.block_tokens), mean);
   }
 }
 
@@ -44,9 +44,9 @@ void store_block_keys(Workspace& workspace, const ops::Step& step, const ops::Se
 void score_blocks(const ops::SelectBlocks& op, int sequence, const KeyScores& keys, Range blocks,
                   float* head_scores, float* scores, std::int64_t stride) {
   for (int first = blocks.first; first < blocks.end(); first += kGemmColumns) {
-    std::int64_t cells[kGemmColumns];
+    int cells[kGemmColumns];
     for (int i = 0; i < kGemmColumns; ++i)
-      cells[i] = op.cache.cell(sequence, std::min(first + i, blocks.end() - 1));
+      cells[i] = op.cache.cell_number(sequence, std::min(first + i, blocks.end() - 1));
     keys.compute(cells, head_scores, kGemmColumns);
     for (int row = 0; row < keys.query_count / op.heads; ++row) {
       for (int i = 0; i < kGemmColumns; i += kLanes) {
@@ -98,7 +98,7 @@ void run(Workspace& workspace, const ops::Step& step, const ops::SelectBlocks& o
   const std::int64_t stride = round_up(most_blocks, kGemmColumns);
   float* queries = workspace.take(most_queries * width);
   float* scores = workspace.take(batches[0].size * stride);
-  const auto panels = workspace.take_per_thread(std::int64_t{width} * kGemmColumns);
+  const auto panels = workspace.take_per_thread(KeyScores::panel_size(width));
   const auto head_scores = workspace.take_per_thread(most_queries * kGemmColumns);
 
   for (int i = 0; i < batches.count(); ++i) {
@@ -121,7 +121,7 @@ void run(Workspace& workspace, const ops::Step& step, const ops::SelectBlocks& o
       const ops::Row& last = rows[group.end() - 1];
       if (complete_blocks(last, op) <= op.budget) return;
       const KeyScores keys{row_at(queries, std::int64_t{group.first} * op.heads, width),
-                           group.size * op.heads, width, op.cache.keys, panels[thread]};
+                           group.size * op.heads, op.cache.cells(), panels[thread]};
       score_blocks(op, last.sequence, keys,
                    Split::into(complete_blocks(last, op), segments, kGemmColumns)[task % segments],
                    head_scores[thread], row_at(scores, group.first, stride), stride);

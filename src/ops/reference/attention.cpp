@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/half.h"
 #include "ops/reference/backend.h"
 #include "ops/reference/vector_math.h"
 
@@ -21,22 +20,15 @@ Vector rotated(Vector x, std::span<const float> rotation) {
   return x;
 }
 
-void store(KvFormat format, void* cache, std::int64_t cell, std::span<const float> x) {
-  if (format == KvFormat::kF32) {
-    std::ranges::copy(x, static_cast<float*>(cache) + cell);
-  } else {
-    std::ranges::transform(x, static_cast<std::uint16_t*>(cache) + cell, to_f16);
-  }
+void store(const Cells& cells, int cell, Vector x) {
+  change_basis(cells.encoding, x);
+  encode(cells.encoding, x, cells.codes(cell), cells.scales(cell));
 }
 
-Vector load(KvFormat format, const void* cache, std::int64_t cell, int width) {
-  Vector x(width);
-  if (format == KvFormat::kF32) {
-    std::copy_n(static_cast<const float*>(cache) + cell, width, x.begin());
-  } else {
-    std::ranges::transform(row_of(static_cast<const std::uint16_t*>(cache) + cell, 0, width), x.begin(),
-                           from_f16);
-  }
+Vector load(const Cells& cells, int cell) {
+  Vector x(cells.width);
+  decode(cells.encoding, cells.codes(cell), cells.scales(cell), x);
+  change_basis(cells.encoding, x);
   return x;
 }
 
@@ -49,7 +41,7 @@ void store_block_key(const SelectBlocks& op, int sequence, int block) {
                row_of(op.history.at(sequence, position), 0, cache.width));
   }
   const auto rotation = row_of(op.history.at(sequence, first) + cache.width, 0, 2 * op.rotation.pairs);
-  store(cache.format, cache.keys, cache.cell(sequence, block),
+  store(cache.cells(), cache.cell_number(sequence, block),
         rotated(normalised(mean, op.key_gain, op.epsilon), rotation));
 }
 
@@ -73,7 +65,7 @@ void ReferenceBackend::run(const Step& step, const SelectBlocks& op) {
       const auto raw = row_of(op.query, t * op.heads + head, cache.width);
       const Vector query = rotated(normalised(raw, op.query_gain, op.epsilon), rotation);
       for (int block = 0; block < blocks; ++block) {
-        const Vector key = load(cache.format, cache.keys, cache.cell(row.sequence, block), cache.width);
+        const Vector key = load(cache.cells(), cache.cell_number(row.sequence, block));
         scores[block] += std::max(0.0F, dot(query, key));
       }
     }
@@ -91,19 +83,19 @@ void ReferenceBackend::run(const Step& step, const Attend& op) {
     const Row& row = step.rows[t];
     const auto rotation = row_of(op.rotation.table, t, 2 * op.rotation.pairs);
     for (int cache_head = 0; cache_head < cache.heads; ++cache_head) {
-      const std::int64_t own_cell = cache.cell(row.sequence, row.position, cache_head);
+      const int own_cell = cache.cell(row.sequence, row.position, cache_head);
       const auto raw_key = row_of(op.key, t * cache.heads + cache_head, width);
-      store(cache.format, cache.keys, own_cell,
-            rotated(normalised(raw_key, op.key_gain, op.epsilon), rotation));
-      store(cache.format, cache.values, own_cell, row_of(op.value, t * cache.heads + cache_head, width));
+      store(cache.keys, own_cell, rotated(normalised(raw_key, op.key_gain, op.epsilon), rotation));
+      const auto value = row_of(op.value, t * cache.heads + cache_head, width);
+      store(cache.values, own_cell, {value.begin(), value.end()});
 
       std::vector<Vector> keys;
       std::vector<Vector> values;
       for (int i = 0; i < op.selection.token_count(row.position); ++i) {
-        const std::int64_t cell =
-            cache.cell(row.sequence, op.selection.token_at(t, row.position, i), cache_head);
-        keys.push_back(load(cache.format, cache.keys, cell, width));
-        values.push_back(load(cache.format, cache.values, cell, width));
+        const int cell = cache.cell(row.sequence, op.selection.token_at(t, row.position, i), cache_head);
+        if (cell == KvCache::kNoCell) continue;
+        keys.push_back(load(cache.keys, cell));
+        values.push_back(load(cache.values, cell));
       }
 
       for (int head = cache_head * group; head < (cache_head + 1) * group; ++head) {
@@ -113,7 +105,7 @@ void ReferenceBackend::run(const Step& step, const Attend& op) {
         Vector weights;
         for (const Vector& key : keys)
           weights.push_back(dot(query, key) / std::sqrt(static_cast<float>(width)));
-        softmax(weights);
+        if (!weights.empty()) softmax(weights);
 
         const auto output = row_of(op.output, t * op.heads + head, width);
         std::ranges::fill(output, 0.0F);

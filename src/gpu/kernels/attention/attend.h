@@ -1,4 +1,4 @@
-// ops::Attend for each kind of row. The shapes are already checked.
+// The kernels of ops::Attend. The shapes are already checked.
 #pragma once
 
 #include "gpu/context.h"
@@ -6,7 +6,14 @@
 
 namespace varve::gpu::VARVE_TARGET::attention {
 
+/// These two multiply on NVIDIA's tensor cores.
 void attend_prompt(Context& context, const ops::Step& step, const ops::Attend& op);
 void attend_generated(Context& context, const ops::Step& step, const ops::Attend& op);
+
+/// Takes both kinds of row, and needs no matrix instructions.
+void attend_chunks(Context& context, const ops::Step& step, const ops::Attend& op);
+
+/// If there are `queries`, of [step.size, heads, head_width], they get the rows' prepared queries.
+void store_cells(Context& context, const ops::Step& step, const ops::Attend& op, float* queries = nullptr);
 
 }  // namespace varve::gpu::VARVE_TARGET::attention

@@ -4,7 +4,8 @@
 // Early rows share tiles: the waves of a block walk the whole context together, and a sparse row masks what
 // it did not select. That is bound by reading the tiles from shared memory, and its cost grows with the
 // position. Late sparse rows gather instead: one wave takes a row's group of heads and reads only that row's
-// tokens, bound by the L2 cache and memory at any position.
+// tokens, bound by the L2 cache and memory at any position. If there are few such rows, several waves share
+// each.
 #include "gpu/kernels/attention/attend.h"
 #include "gpu/kernels/attention/flash.h"
 
@@ -25,24 +26,13 @@ struct Arguments {
   int sharing_rows = 0;            ///< Those and the masked rows after them. The rest gather.
   std::uint32_t* masks = nullptr;  ///< [sharing_rows - dense_rows, mask_words]: a bit for each token
   int mask_words = 0;
+  Splits splits;  ///< Of the kernel's own rows.
 
   [[nodiscard]] VARVE_PORTABLE int group() const { return op.heads / op.cache.heads; }
   [[nodiscard]] VARVE_DEVICE std::uint32_t* mask_of(int row) const {
     return masks + std::int64_t{row - dense_rows} * mask_words;
   }
 };
-
-/// A block for each row, and a wave for each head.
-VARVE_KERNEL(kSmallThreads, 1) void store_cells(VARVE_ARGUMENT(Arguments) a) {
-  const Head gain = Head::load(a.op.key_gain);
-  wave::await_inputs();
-  const int row = wave::block_x();
-  for (int head = wave::index(); head < a.op.cache.heads; head += wave::threads() / kLanes) {
-    const int cell = cell_of(a.op.cache, a.first.sequence, a.first.position + row, head);
-    const NewCell fresh = new_cell(a.op, gain, row, head);
-    store_cell(a.op.cache, cell, fresh.key, fresh.value);
-  }
-}
 
 /// A block for each masked row.
 VARVE_KERNEL(kSmallThreads, 1) void build_masks(VARVE_ARGUMENT(Arguments) a) {
@@ -75,18 +65,12 @@ struct QueryLines {
   [[nodiscard]] VARVE_DEVICE bool exists(int line) const { return first + line < end; }
   [[nodiscard]] VARVE_DEVICE int query(int line) const { return std::min(first + line, end - 1); }
   [[nodiscard]] VARVE_DEVICE int row(int line) const { return query(line) / group; }
-  /// Its index in an array of [rows, heads].
-  [[nodiscard]] VARVE_DEVICE int head_index(int line, int heads) const {
-    return row(line) * heads + cache_head * group + query(line) % group;
-  }
+  [[nodiscard]] VARVE_DEVICE int head(int line) const { return cache_head * group + query(line) % group; }
 };
 
-/// A wave's room for changing layouts, before and after the block streams tokens through the same memory.
-union alignas(wave::kCopyBytes) Staging {
-  static constexpr int kColumns = 4 * kLanes;
-
+/// A wave's room for its queries, before the block streams tokens through the same memory.
+struct Staging {
   Half queries[kTile][kLineStride];
-  float outputs[kTile][kColumns + 4];
 };
 
 VARVE_DEVICE Queries load_queries(const ops::Attend& op, const QueryLines& lines) {
@@ -94,7 +78,8 @@ VARVE_DEVICE Queries load_queries(const ops::Attend& op, const QueryLines& lines
   Staging& staging = wave::shared<Staging>()[wave::index()];
   const Head gain = Head::load(op.query_gain);
   const int lane_row = lines.row(wave::lane());
-  const int lane_head = lines.head_index(wave::lane(), op.heads);
+  const int lane_head = lane_row * op.heads + lines.head(wave::lane());
+  VARVE_UNROLL_BY(1)
   for (int first = 0; first < kTile; first += kInFlight) {
     Head raw[kInFlight];
     Turn turns[kInFlight];
@@ -105,7 +90,7 @@ VARVE_DEVICE Queries load_queries(const ops::Attend& op, const QueryLines& lines
     }
     VARVE_UNROLL
     for (int i = 0; i < kInFlight; ++i) {
-      normalised_and_rotated(raw[i], gain, op.epsilon, turns[i]).store(staging.queries[first + i]);
+      prepared_query(op, raw[i], gain, turns[i]).store(staging.queries[first + i]);
     }
   }
   wave::sync_wave();
@@ -114,43 +99,13 @@ VARVE_DEVICE Queries load_queries(const ops::Attend& op, const QueryLines& lines
   return queries;
 }
 
-VARVE_DEVICE void write_outputs(const ops::Attend& op, const QueryLines& lines,
-                                const RunningSoftmax<kHeadTiles>& softmax) {
-  Staging& staging = wave::shared<Staging>()[wave::index()];
-  const int lane_head = lines.head_index(wave::lane(), op.heads);
-  float scale[Sums::kRowsPerLane];
+VARVE_DEVICE void write_split(const Splits& splits, int split, const QueryLines& lines,
+                              const RunningSoftmax<kHeadTiles>& softmax) {
   VARVE_UNROLL
-  for (int slot = 0; slot < Sums::kRowsPerLane; ++slot)
-    scale[slot] = wave::fast_reciprocal(softmax.total(slot));
-
-  VARVE_UNROLL
-  for (int first = 0; first < kHeadWidth; first += Staging::kColumns) {
-    wave::sync_block();
-    VARVE_UNROLL
-    for (int column = 0; column < Staging::kColumns; column += kTile) {
-      VARVE_UNROLL
-      for (int i = 0; i < Sums::kCount; ++i) {
-        staging.outputs[Sums::row(i)][column + Sums::column(i)] =
-            softmax.sums[(first + column) / kTile].value[i] * scale[Sums::slot(i)];
-      }
-    }
-    wave::sync_wave();
-
-    const int column = first + 4 * wave::lane();
-    Pack<float, 4> gates[kTile];
-    VARVE_UNROLL
-    for (int line = 0; line < kTile; ++line) {
-      const std::int64_t head = wave::shuffle(lane_head, line);
-      gates[line] = load_pack<4>(op.query_gate + (2 * head + 1) * kHeadWidth + column);
-    }
-    VARVE_UNROLL
-    for (int line = 0; line < kTile; ++line) {
-      const std::int64_t head = wave::shuffle(lane_head, line);
-      Pack<float, 4> output = load_pack<4>(&staging.outputs[line][column - first]);
-      VARVE_UNROLL
-      for (int i = 0; i < 4; ++i) output[i] *= wave::sigmoid(gates[line][i]);
-      if (lines.exists(line)) store_pack(op.output + head * kHeadWidth + column, output);
-    }
+  for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
+    const int line = Sums::row_of_slot(slot);
+    softmax.write(slot, splits,
+                  lines.exists(line) ? splits.index(lines.row(line), lines.head(line), split) : -1);
   }
 }
 
@@ -184,32 +139,35 @@ void attend_sharing(VARVE_ARGUMENT(Arguments) a) {
     const TokenTile<kTokens>& tile = stream.next();
     VARVE_UNROLL
     for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
-      visible[slot] =
-          visible[slot] >> token % kWordBits & first_bits(a.first.position + rows[slot] + 1 - token);
+      visible[slot] = visible[slot] >> token % kWordBits & stream.present() &
+                      first_bits(a.first.position + rows[slot] + 1 - token);
     }
     softmax.add(queries, tile, visible);
   }
-  write_outputs(op, lines, softmax);
+  write_split(a.splits, 0, lines, softmax);
 }
 
 constexpr int kGatherStages = 2;
 
-/// Neighbouring blocks take neighbouring rows of one cache head, which select many of the same tokens.
+/// The grid is [rows, cache heads, splits]. Neighbouring blocks take neighbouring rows of one cache head,
+/// which select many of the same tokens.
 VARVE_KERNEL(kLanes, 1) void attend_gathering(VARVE_ARGUMENT(Arguments) a) {
   wave::await_inputs();
   const ops::Attend& op = a.op;
   const int row = a.sharing_rows + wave::block_x();
   const QueryLines lines{wave::block_y(), a.group(), row * a.group(), (row + 1) * a.group()};
+  const TokenList list =
+      a.splits.list(op, {a.first.sequence, a.first.position + row}, row, lines.cache_head, wave::block_z());
+  if (list.begin >= list.end) return;
   const Queries queries = load_queries(op, lines);
 
-  TokenList list{selection_of(op), row, a.first.sequence, a.first.position + row, lines.cache_head};
-  list.end = list.selection.token_count(list.position);
   TokenStream<1, kTile, kGatherStages> stream(op.cache, list, wave::shared<TokenTile<kTile>>());
   RunningSoftmax<kHeadTiles> softmax;
-  for (int index = 0; index < list.end; index += kTile) {
-    softmax.add(queries, stream.next(), first_tokens(list.end - index));
+  for (int index = list.begin; index < list.end; index += kTile) {
+    const TokenTile<kTile>& tile = stream.next();
+    softmax.add(queries, tile, for_all_queries(stream.present()));
   }
-  write_outputs(op, lines, softmax);
+  write_split(a.splits, wave::block_z(), lines, softmax);
 }
 
 /// Says whether the card has the shared memory for it.
@@ -238,17 +196,24 @@ void attend_prompt(Context& context, const ops::Step& step, const ops::Attend& o
         a.dense_rows, rows_before(std::min(budget_tokens * kGatherCost / a.group(), kMaxMaskedTokens)));
   }
 
-  stream.launch(store_cells, {{step.size}, std::min(op.cache.heads * kLanes, kSmallThreads)}, a);
+  store_cells(context, step, op);
   if (const int masked_rows = a.sharing_rows - a.dense_rows; masked_rows > 0) {
     a.mask_words = ceil_div(step.first.position + a.sharing_rows, kWordBits);
     a.masks = context.scratch<std::uint32_t>(std::int64_t{masked_rows} * a.mask_words);
     stream.launch(build_masks, {{masked_rows}, kSmallThreads, a.mask_words * static_cast<int>(sizeof(int))},
                   a);
   }
-  if (a.sharing_rows > 0 && !launch_sharing<8, 32, 2>(stream, a)) launch_sharing<4, 16, 3>(stream, a);
-  if (a.sharing_rows < step.size) {
-    const Grid blocks{step.size - a.sharing_rows, op.cache.heads};
-    stream.launch(attend_gathering, {blocks, kLanes, kGatherStages * sizeof(TokenTile<kTile>)}, a);
+  if (a.sharing_rows > 0) {
+    a.splits = Splits::in_scratch(context, op, 0, a.sharing_rows, kTile, 1);
+    if (!launch_sharing<8, 32, 2>(stream, a)) launch_sharing<4, 16, 3>(stream, a);
+    merge(context, step, op, a.splits);
+  }
+  if (const int rows = step.size - a.sharing_rows; rows > 0) {
+    constexpr int kSharedBytes = kGatherStages * sizeof(TokenTile<kTile>);
+    const int room = stream.properties().multiprocessors * (stream.properties().shared_bytes / kSharedBytes);
+    a.splits = Splits::in_scratch(context, op, a.sharing_rows, rows, kTile, room / (rows * op.cache.heads));
+    stream.launch(attend_gathering, {{rows, op.cache.heads, a.splits.count}, kLanes, kSharedBytes}, a);
+    merge(context, step, op, a.splits);
   }
 }
 

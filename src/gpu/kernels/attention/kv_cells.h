@@ -1,4 +1,4 @@
-// All that attention knows of how a token's key and value are stored.
+// How a wave writes a cell of the cache, and how a lane reads its piece of one.
 #pragma once
 
 #include "gpu/kernels/attention/heads.h"
@@ -7,63 +7,121 @@ namespace varve::gpu::VARVE_TARGET::attention {
 
 constexpr int kHeadWidth = 256;
 using Head = Channels<kHeadWidth>;
+using ops::Encoding;
 
-/// Between the lines of a tile in shared memory. The padding keeps them in different banks.
-constexpr int kLineStride = kHeadWidth + 8;
-/// A line is moved as one piece for each lane.
+constexpr int kNoCell = ops::KvCache::kNoCell;
+
+/// The same cells with their width as a constant, which turns the products of an address into shifts.
+VARVE_DEVICE ops::Cells with_fixed_width(const ops::Cells& cells) {
+  return {cells.encoding, kHeadWidth, cells.memory};
+}
+
+/// ops::change_basis
+VARVE_DEVICE Head in_basis(Encoding encoding, Head x) {
+  if (encoding != Encoding::kQ4) return x;
+  VARVE_UNROLL_BY(1)
+  for (int bit = 1; bit < kLanes; bit *= 2) {
+    VARVE_UNROLL
+    for (float& value : x.value)
+      value = wave::shuffle_xor(value, bit) + ((wave::lane() & bit) != 0 ? -value : value);
+  }
+  VARVE_UNROLL
+  for (int bit = 1; bit < Head::kCount; bit *= 2) {
+    const Head before = x;
+    VARVE_UNROLL
+    for (int i = 0; i < Head::kCount; ++i)
+      x.value[i] = before.value[i ^ bit] + ((i & bit) != 0 ? -before.value[i] : before.value[i]);
+  }
+  static_assert(kHeadWidth == 16 * 16);
+  VARVE_UNROLL
+  for (float& value : x.value) value /= 16;
+  return x;
+}
+
+/// ops::encode, in the encoding's basis.
+VARVE_DEVICE void encode(Encoding encoding, const Head& head, std::uint8_t* codes, Half* scales) {
+  const Head x = in_basis(encoding, head);
+  if (encoding == Encoding::kF16) {
+    x.store(reinterpret_cast<Half*>(codes));
+  } else if (encoding == Encoding::kInt8) {
+    static_assert(ops::kInt8Group == 2 * kLanes);
+    VARVE_UNROLL
+    for (int i = 0; i < Head::kCount; i += 2) {
+      const auto peak = bits_as<std::uint32_t>(fmaxf(fabsf(x.value[i]), fabsf(x.value[i + 1])));
+      const Half scale = ops::int8_scale(bits_as<float>(wave::max_unsigned(peak)));
+      if (wave::lane() == 0) scales[i / 2] = scale;
+      codes[i * kLanes + wave::lane()] = static_cast<std::uint8_t>(ops::int8_code(x.value[i], scale));
+      codes[(i + 1) * kLanes + wave::lane()] =
+          static_cast<std::uint8_t>(ops::int8_code(x.value[i + 1], scale));
+    }
+  } else {
+    static_assert(ops::kQ4Group == kLanes);
+    VARVE_UNROLL
+    for (int i = 0; i < Head::kCount; ++i) {
+      const float step = ops::q4_step(wave::max_unsigned(ops::q4_rank(x.value[i])));
+      const int low = ops::q4_code(x.value[i], step);
+      const int high = wave::shuffle_xor(low, kLanes / 2);
+      if (wave::lane() == 0) scales[i] = to_f16(step);
+      if (wave::lane() < kLanes / 2)
+        codes[i * kLanes / 2 + wave::lane()] = static_cast<std::uint8_t>(low | high << 4);
+    }
+  }
+}
+
+/// A lane's piece of a head is this many adjacent channels.
 constexpr int kPieceValues = kHeadWidth / kLanes;
-static_assert(kPieceValues * sizeof(Half) == wave::kCopyBytes);
+using Piece = Pack<std::uint32_t, kPieceValues / 2>;
 
-/// Stands for a token that does not exist. It reads as zeros.
-constexpr int kNoCell = -1;
-
-/// The keys and values of some tokens in shared memory, as the tile products read them.
-template <int kTokens>
-struct TokenTile {
-  Half keys[kTokens][kLineStride];
-  Half values[kTokens][kLineStride];
-};
-
-/// Numbers the place of one head of one token.
-VARVE_DEVICE int cell_of(const ops::KvCache& cache, int sequence, int position, int head) {
-  const int page = static_cast<int>(cache.table.page_of(sequence, position));
-  return (page * cache.heads + head) * ops::kPageTokens + position % ops::kPageTokens;
-}
-
-/// These three are the work of one wave.
-VARVE_DEVICE void store_cell(const ops::KvCache& cache, int cell, const Head& key, const Head& value) {
-  key.store(static_cast<Half*>(cache.keys) + std::int64_t{cell} * kHeadWidth);
-  value.store(static_cast<Half*>(cache.values) + std::int64_t{cell} * kHeadWidth);
-}
-
-/// Starts to copy a cell to a line of the tile.
-template <int kTokens>
-VARVE_DEVICE void fetch_cell(const ops::KvCache& cache, int cell, TokenTile<kTokens>& tile, int line) {
-  const int piece = wave::lane() * kPieceValues;
-  const std::int64_t from = std::int64_t{std::max(cell, 0)} * kHeadWidth + piece;
-  wave::copy_async(&tile.keys[line][piece], static_cast<const Half*>(cache.keys) + from, cell != kNoCell);
-  wave::copy_async(&tile.values[line][piece], static_cast<const Half*>(cache.values) + from, cell != kNoCell);
-}
-
-/// Gives a line what storing and then fetching would.
-template <int kTokens>
-VARVE_DEVICE void store_as_fetched(const Head& key, const Head& value, TokenTile<kTokens>& tile, int line) {
-  key.store(tile.keys[line]);
-  value.store(tile.values[line]);
+/// ops::decode of one piece, as f16.
+VARVE_DEVICE Piece decode_piece(Encoding encoding, const std::uint8_t* codes, const Half* scales,
+                                unsigned index) {
+  const auto* words = reinterpret_cast<const std::uint32_t*>(codes);
+  if (encoding == Encoding::kF16) return load_pack<4>(words + 4 * index);
+  Pack<std::uint32_t, 2> low;
+  Pack<std::uint32_t, 2> high;
+  if (encoding == Encoding::kInt8) {
+    const auto bytes = load_pack<2>(words + 2 * index);
+    const std::uint32_t scale = scales[index / (ops::kInt8Group / kPieceValues)] * 0x10001U;
+    low = wave::scale_codes<0>(bytes[0], scale, 0);
+    high = wave::scale_codes<0>(bytes[1], scale, 0);
+  } else {
+    const unsigned group = index / (ops::kQ4Group / kPieceValues);
+    const auto bytes = load_pack<2>(words + 4 * group + 2 * (index % 2));
+    const std::uint32_t scale = scales[group] * 0x10001U;
+    const unsigned shift = index / 2 % 2 * 4;
+    low = wave::scale_codes<ops::kQ4Bias>(bytes[0] >> shift & 0x0F0F0F0FU, scale, 0);
+    high = wave::scale_codes<ops::kQ4Bias>(bytes[1] >> shift & 0x0F0F0F0FU, scale, 0);
+  }
+  return {{low[0], low[1], high[0], high[1]}};
 }
 
 /// What a row of the step adds to the cache for one head.
 struct NewCell {
-  Head key;
+  VARVE_DEVICE NewCell(const ops::Attend& op, const Head& key_gain, int row, int head)
+      : value(Head::load(op.value + (std::int64_t{row} * op.cache.heads + head) * kHeadWidth)),
+        key(normalised_and_rotated(
+            Head::load(op.key + (std::int64_t{row} * op.cache.heads + head) * kHeadWidth), key_gain,
+            op.epsilon, load_turn(op.rotation, row))) {}
+
+  VARVE_DEVICE void store(const ops::KvCache& cache, int cell) const {
+    const ops::Cells keys = with_fixed_width(cache.keys);
+    const ops::Cells values = with_fixed_width(cache.values);
+    encode(keys.encoding, key, keys.codes(cell), keys.scales(cell));
+    encode(values.encoding, value, values.codes(cell), values.scales(cell));
+  }
+
   Head value;
+  Head key;
 };
 
-VARVE_DEVICE NewCell new_cell(const ops::Attend& op, const Head& key_gain, int row, int head) {
-  const std::int64_t first = (std::int64_t{row} * op.cache.heads + head) * kHeadWidth;
-  const Head value = Head::load(op.value + first);
-  return {
-      normalised_and_rotated(Head::load(op.key + first), key_gain, op.epsilon, load_turn(op.rotation, row)),
-      value};
+/// A query as it meets the cached keys.
+VARVE_DEVICE Head prepared_query(const ops::Attend& op, const Head& raw, const Head& gain, const Turn& turn) {
+  return in_basis(op.cache.keys.encoding, normalised_and_rotated(raw, gain, op.epsilon, turn));
+}
+
+/// The op's selection with its block size as a constant, which turns its divisions into shifts.
+VARVE_PORTABLE ops::Selection selection_of(const ops::Attend& op) {
+  return {op.selection.blocks, op.selection.budget, kBlockTokens};
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::attention

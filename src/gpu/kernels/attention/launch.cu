@@ -26,15 +26,15 @@ void require_at_most(int found, int most, const char* what) {
   require(found <= most, "at most " + std::to_string(most) + " " + what, found);
 }
 
-void require_layout(const ops::Rotation& rotation, ops::KvFormat format) {
+void require_layout(const ops::Rotation& rotation, Encoding encoding) {
   require_equal(rotation.pairs, kRotatedPairs, "rotated pairs in a head");
-  require_equal(ops::bytes_per_value(format), sizeof(Half), "bytes in a cached value");
+  require_at_most(ops::code_bits(encoding), 16, "bits in a cached value");
 }
 
 }  // namespace
 
 void launch(Context& context, const ops::Step& step, const ops::SelectBlocks& op) {
-  require_layout(op.rotation, op.cache.format);
+  require_layout(op.rotation, op.cache.cells().encoding);
   require_equal(op.cache.width, kIndexWidth, "channels in an indexer head");
   require_equal(op.cache.block_tokens, kBlockTokens, "tokens in a block");
   require_at_most(op.heads, kTile, "indexer heads");
@@ -45,12 +45,19 @@ void launch(Context& context, const ops::Step& step, const ops::SelectBlocks& op
 }
 
 void launch(Context& context, const ops::Step& step, const ops::Attend& op) {
-  require_layout(op.rotation, op.cache.format);
+  require_layout(op.rotation, op.cache.keys.encoding);
   require_equal(op.cache.head_width, kHeadWidth, "channels in a head");
-  require_at_most(op.heads / op.cache.heads, kTile, "query heads for each key head");
+
   if (op.selection.blocks != nullptr)
     require_equal(op.selection.block_tokens, kBlockTokens, "tokens in a block");
-  (step.kind == ops::RowKind::kPrompt ? attend_prompt : attend_generated)(context, step, op);
+#ifndef VARVE_AMD
+  // The tile kernels keep a group's queries and sums in registers, which only NVIDIA's tiles leave room for.
+  if (op.heads / op.cache.heads <= kTile) {
+    (step.kind == ops::RowKind::kPrompt ? attend_prompt : attend_generated)(context, step, op);
+    return;
+  }
+#endif
+  attend_chunks(context, step, op);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET
