@@ -5,20 +5,29 @@ project(xgrammar LANGUAGES CXX)
 
 set(SOURCE "" CACHE PATH "The unpacked source package")
 
-file(GLOB_RECURSE sources ${SOURCE}/cpp/*.cc)
-list(FILTER sources EXCLUDE REGEX "/cpp/tvm_ffi/[a-z_]+\\.cc$")
-add_library(xgrammar STATIC ${sources})
-set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 POSITION_INDEPENDENT_CODE ON)
-target_include_directories(xgrammar PRIVATE ${SOURCE}/include ${SOURCE}/3rdparty/picojson
-                                            ${SOURCE}/3rdparty/dlpack/include)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Its files share most of their headers and templates, so compiling them together halves the work.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+include_directories(${SOURCE}/include ${SOURCE}/3rdparty/picojson ${SOURCE}/3rdparty/dlpack/include)
 # Its errors and warnings go to src/text/token_mask.cpp, and not to standard error.
-target_compile_definitions(xgrammar PRIVATE XGRAMMAR_LOG_CUSTOMIZE=1 XGRAMMAR_ENABLE_CPPTRACE=0
-                                            XGRAMMAR_ENABLE_INTERNAL_CHECK=0)
+add_compile_definitions(XGRAMMAR_LOG_CUSTOMIZE=1 XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_ENABLE_INTERNAL_CHECK=0)
 
 # What reads a schema runs once for a request and is most of the source, so only the rest is optimised.
-set(matching ${sources})
-list(FILTER matching INCLUDE REGEX "/(earley_parser|grammar_matcher|grammar_compiler|grammar_functor|fsm|tokenizer_info)\\.cc$")
-set_source_files_properties(${matching} PROPERTIES COMPILE_OPTIONS -O2)
+file(GLOB reading ${SOURCE}/cpp/*.cc ${SOURCE}/cpp/converter_ext/*.cc ${SOURCE}/cpp/support/*.cc)
+set(matching earley_parser fsm grammar_compiler grammar_functor grammar_matcher tokenizer_info)
+list(TRANSFORM matching PREPEND ${SOURCE}/cpp/)
+list(TRANSFORM matching APPEND .cc)
+list(REMOVE_ITEM reading ${matching})
+add_library(matching OBJECT ${matching})
+target_compile_options(matching PRIVATE -O2)
+add_library(reading OBJECT ${reading})
+# It repeats a private name of another file.
+set_source_files_properties(${SOURCE}/cpp/converter_ext/minimax_m3.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# The linker keeps the first copy of a template's instance, so the optimised ones go first.
+add_library(xgrammar STATIC $<TARGET_OBJECTS:matching> $<TARGET_OBJECTS:reading>)
 
 install(DIRECTORY ${SOURCE}/include/xgrammar ${SOURCE}/3rdparty/dlpack/include/dlpack TYPE INCLUDE)
 install(TARGETS xgrammar DESTINATION lib)
