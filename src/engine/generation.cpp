@@ -54,6 +54,7 @@ Reply generate(Runner& runner, Conversation& conversation, const text::Tokenizer
     reply.cached_tokens = cached_tokens;
     return reply;
   };
+  responder.prepare();
   std::span<float> logits =
       read_prompt(runner, conversation, prompt, start_of_last_turn(tokenizer, prompt), on_event);
   if (logits.empty()) return finish(Reply::Finish::kCancelled);

@@ -30,6 +30,10 @@ Responder::Responder(const Lexicon& lexicon, const Request& request, const Sampl
   }
 }
 
+void Responder::prepare() {
+  if (mask_) mask_->prepare();
+}
+
 Token Responder::next(std::span<float> logits, int position) {
   if (logprobs_) logprobs_->measure(logits);
   const Token token = choose(logits, position);
@@ -39,6 +43,7 @@ Token Responder::next(std::span<float> logits, int position) {
   }
   ended_ = writer_.push(token, logprobs_ ? logprobs_->report(token) : std::span<const Logprob>());
   if (++count_ == request_->max_tokens && !ended_) ended_ = Reply::Finish::kMaxTokens;
+  if (!ended_) prepare();
   return token;
 }
 

@@ -30,6 +30,9 @@ class Responder {
   Responder(const Lexicon& lexicon, const Request& request, const SamplingRules& rules,
             const EventHandler& on_event);
 
+  /// Starts on the first token's mask, to hide its cost behind reading the prompt. `next` starts the others.
+  void prepare();
+
   /// Picks the token for `position`, and sends its events. Changes `logits`.
   Token next(std::span<float> logits, int position);
 

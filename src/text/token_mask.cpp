@@ -5,9 +5,12 @@
 
 #include <algorithm>
 #include <bit>
+
 #include <limits>
 #include <list>
 #include <mutex>
+
+#include "text/side_thread.h"
 
 namespace {
 
@@ -19,6 +22,7 @@ thread_local std::string omission;
 // xgrammar is built to report through these two.
 namespace xgrammar {
 // NOLINTBEGIN(readability-identifier-naming)
+
 [[noreturn]] void LogFatalImpl(const std::string& /*file*/, int /*line*/, const std::string& message) {
   throw std::runtime_error(message);
 }
@@ -74,9 +78,20 @@ std::variant<xgrammar::Grammar, std::string> read_tag(const std::string& tag) {
 }  // namespace
 
 struct TokenMask::Impl {
+  void fill() {
+    auto words = static_cast<std::int64_t>(allowed.size());
+    DLTensor tensor{.data = allowed.data(),
+                    .device = {kDLCPU, 0},
+                    .ndim = 1,
+                    .dtype = xgrammar::GetBitmaskDLType(),
+                    .shape = &words};
+    matcher.FillNextTokenBitmask(&tensor);
+  }
+
   xgrammar::GrammarMatcher matcher;
   std::vector<std::uint32_t> allowed;  ///< A bit for each token.
-  bool prepared = false;
+  std::future<void> filling;
+  SideThread side;  ///< Last, since its destructor waits for work on the others.
 };
 
 TokenMask::TokenMask(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -85,19 +100,15 @@ TokenMask::TokenMask(TokenMask&& other) noexcept = default;
 TokenMask& TokenMask::operator=(TokenMask&& other) noexcept = default;
 
 void TokenMask::prepare() {
-  if (impl_->prepared) return;
-  auto words = static_cast<std::int64_t>(impl_->allowed.size());
-  DLTensor tensor{.data = impl_->allowed.data(),
-                  .device = {kDLCPU, 0},
-                  .ndim = 1,
-                  .dtype = xgrammar::GetBitmaskDLType(),
-                  .shape = &words};
-  impl_->matcher.FillNextTokenBitmask(&tensor);
-  impl_->prepared = true;
+  if (!impl_->filling.valid()) impl_->filling = impl_->side.start([impl = impl_.get()] { impl->fill(); });
 }
 
 void TokenMask::apply(std::span<float> logits, bool may_stop) {
-  prepare();
+  if (impl_->filling.valid()) {
+    impl_->filling.get();
+  } else {
+    impl_->fill();
+  }
   std::vector<std::uint32_t>& allowed = impl_->allowed;
   for (const Token stop : impl_->matcher.GetStopTokenIds()) {
     if (may_stop) allowed[stop / 32] |= 1U << (stop % 32U);
@@ -120,7 +131,7 @@ void TokenMask::apply(std::span<float> logits, bool may_stop) {
 }
 
 bool TokenMask::accept(Token token) {
-  impl_->prepared = false;
+  if (impl_->filling.valid()) impl_->filling.get();
   return impl_->matcher.AcceptToken(token);
 }
 

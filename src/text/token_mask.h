@@ -16,7 +16,8 @@ class TokenMask {
   TokenMask(TokenMask&& other) noexcept;
   TokenMask& operator=(TokenMask&& other) noexcept;
 
-  /// Works out which tokens may come next. It needs no logits, so it can run while they are computed.
+  /// Starts to work out which tokens may come next, on another thread, so that this can go on while the
+  /// device computes the logits. Without it, `apply` does that work.
   void prepare();
 
   /// Sets the logits of all other tokens to minus infinity. `may_stop` also spares those that end the turn.
