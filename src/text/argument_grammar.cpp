@@ -58,13 +58,23 @@ class StrictArguments {
  public:
   StrictArguments(const Json& root, const std::string& field) : root_(&root), field_(&field) {}
 
-  [[nodiscard]] Json all() const {
+  [[nodiscard]] Json all() {
     std::vector<Json> forms;
-    for (const Json* object : resolved(*root_)) forms.push_back(parameters(*object));
+    for (const Json* object : resolved(*root_)) {
+      spend(*object);
+      forms.push_back(parameters(*object));
+    }
     return rule::one_of(std::move(forms));
   }
 
  private:
+  /// References make a small schema's rules large.
+  void spend(const Json& copied) {
+    copied_bytes_ += copied.dump().size();
+    if (copied_bytes_ <= kMaxRuleBytes) return;
+    refuse_schema(*field_, std::format("its references expand past the limit of {} bytes", kMaxRuleBytes));
+  }
+
   [[nodiscard]] std::vector<const Json*> resolved(const Json& schema) const {
     std::vector<const Json*> found = alternatives(schema, *root_);
     if (found.empty())
@@ -72,7 +82,7 @@ class StrictArguments {
     return found;
   }
 
-  [[nodiscard]] Json parameters(const Json& object) const {
+  [[nodiscard]] Json parameters(const Json& object) {
     if (!object.is_object() || (allowed_types(object) & kObject) == 0) {
       refuse_schema(*field_, "a tool's arguments are an object");
     }
@@ -97,9 +107,10 @@ class StrictArguments {
   }
 
   /// A string is written raw, and any other value as JSON.
-  [[nodiscard]] Json value(const Json& schema) const {
+  [[nodiscard]] Json value(const Json& schema) {
     std::vector<Json> forms;
     for (const Json* form : resolved(schema)) {
+      spend(*form);
       if (form->contains("const") || form->contains("enum")) {
         for (const Json& option :
              form->contains("const") ? Json::array({form->at("const")}) : form->at("enum")) {
@@ -118,8 +129,11 @@ class StrictArguments {
     return rule::one_of(std::move(forms));
   }
 
-  [[nodiscard]] Json json(Json schema) const {
-    if (reroot(schema)) reroot(schema["$defs"]["root"] = *root_);
+  [[nodiscard]] Json json(Json schema) {
+    if (reroot(schema)) {
+      spend(*root_);
+      reroot(schema["$defs"]["root"] = *root_);
+    }
     return rule::json_value(std::move(schema));
   }
 
@@ -151,14 +165,15 @@ class StrictArguments {
 
   const Json* root_;
   const std::string* field_;
+  std::size_t copied_bytes_ = 0;
 };
 
 }  // namespace
 
 Json any_arguments() {
   return rule::repeated(
-      rule::sequence({rule::pattern(std::format("{}[A-Za-z0-9_.$:-]{{1,64}}>\n", kParameterOpen)),
-                      any_string(), rule::literal(std::format("\n{}\n", kParameterClose))}));
+      rule::sequence({rule::pattern(std::format("{}[^<>\\n]+>\n", kParameterOpen)), any_string(),
+                      rule::literal(std::format("\n{}\n", kParameterClose))}));
 }
 
 Json strict_arguments(const Json& schema, const std::string& field) {

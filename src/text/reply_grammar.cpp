@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <map>
 
 #include "base/printable.h"
 #include "text/argument_grammar.h"
 #include "text/call_syntax.h"
 #include "text/grammar_rules.h"
 #include "text/tool_set.h"
+#include "text/utf8.h"
 
 namespace varve::text {
 namespace {
@@ -38,11 +40,33 @@ void require_enforceable(const Json& schema, const std::string& field) {
   }
 }
 
-Json checked_schema(std::string_view text, const std::string& field) {
-  if (text.size() > kMaxSchemaBytes) {
-    refuse_schema(field, std::format("it has {} bytes, and the limit is {}", text.size(), kMaxSchemaBytes));
+void require_at_most(std::size_t count, std::size_t limit, std::string_view what, const std::string& field) {
+  if (count > limit)
+    refuse_schema(field, std::format("it has {} {}, and the limit is {}", count, what, limit));
+}
+
+/// Gives the number of objects. It looks everywhere, since a $ref may point anywhere.
+std::size_t require_small_parts(const Json& part, const std::string& field) {
+  if (!part.is_structured()) return 0;
+  const auto check_pattern = [&](const std::string& pattern) {
+    require_at_most(pattern.size(), kMaxPatternBytes, "bytes in a pattern", field);
+  };
+  std::size_t objects = part.is_object() ? 1 : 0;
+  for (const auto& [key, value] : part.items()) {
+    if (key == "enum") require_at_most(value.size(), kMaxEnumValues, "values in an enum", field);
+    if (key == "pattern" && value.is_string()) check_pattern(value.get<std::string>());
+    if (key == "patternProperties") {
+      for (const auto& entry : value.items()) check_pattern(entry.key());
+    }
+    objects += require_small_parts(value, field);
   }
+  return objects;
+}
+
+Json checked_schema(std::string_view text, const std::string& field) {
+  require_at_most(text.size(), kMaxSchemaBytes, "bytes", field);
   Json schema = text.empty() ? Json::object() : parse_json_object(text, field);
+  require_at_most(require_small_parts(schema, field), kMaxSchemaObjects, "objects", field);
   require_enforceable(schema, field);
   return schema;
 }
@@ -58,25 +82,54 @@ void check_choice(const std::vector<Tool>& tools, const ToolChoice& choice) {
   }
 }
 
+/// Each text and then its rule, as a tree of shared starts. In a flat list, every tool that a name may still
+/// turn out to be has a state of its own, whose mask takes a millisecond to make.
+Json branches(const std::map<std::string, Json>& ways) {
+  std::map<std::string, std::vector<std::string>> by_first_character;
+  for (const auto& [text, rule] : ways) {
+    std::size_t end = 0;
+    next_character(text, end);
+    by_first_character[text.substr(0, end)].push_back(text);
+  }
+  std::vector<Json> forms;
+  for (const auto& [character, texts] : by_first_character) {
+    const std::string& first = texts.front();
+    std::size_t shared = std::ranges::mismatch(first, texts.back()).in1 - first.begin();
+    while (is_continuation(first[shared])) --shared;
+    std::map<std::string, Json> rests;
+    for (const std::string& text : texts) rests.emplace(text.substr(shared), ways.at(text));
+    forms.push_back(rule::sequence(
+        {rule::literal(first.substr(0, shared)), texts.size() == 1 ? ways.at(first) : branches(rests)}));
+  }
+  return rule::one_of(std::move(forms));
+}
+
 /// A call to one of the chosen tools, from after its opening tag.
 Json call_body(const std::vector<Tool>& tools, const ToolChoice& choice, ReplyGrammar& grammar) {
-  std::vector<Json> forms;
-  std::vector<Json> loose_names;
+  require_at_most(std::ranges::count_if(tools, &Tool::strict), kMaxStrictTools, "strict tools",
+                  "the list of tools");
+  std::size_t rule_bytes = 0;
+  std::map<std::string, Json> strict;
+  std::map<std::string, Json> loose;
   for (std::size_t index = 0; index < tools.size(); ++index) {
     const Tool& tool = tools[index];
+    require_writable_name(tool, index);
     if (choice.kind == Choice::kNamed && tool.name != choice.name) continue;
-    Json name = rule::literal(tool.name + ">\n");
+    const std::string name = tool.name + ">\n";
     if (!tool.strict) {
-      loose_names.push_back(std::move(name));
+      loose.emplace(name, rule::literal(""));
       continue;
     }
     const std::string field = std::format("tools[{}].parameters (of {})", index, printable(tool.name));
     Json arguments = strict_arguments(checked_schema(tool.parameters, field), field);
     grammar.parts.push_back({.field = field, .tag = structural_tag(arguments)});
-    forms.push_back(rule::sequence({std::move(name), std::move(arguments)}));
+    rule_bytes += grammar.parts.back().tag.size();
+    require_at_most(rule_bytes, kMaxRuleBytes, "bytes of rules", "the list of tools");
+    strict.emplace(name, std::move(arguments));
   }
-  if (!loose_names.empty())
-    forms.push_back(rule::sequence({rule::one_of(std::move(loose_names)), any_arguments()}));
+  std::vector<Json> forms;
+  if (!strict.empty()) forms.push_back(branches(strict));
+  if (!loose.empty()) forms.push_back(rule::sequence({branches(loose), any_arguments()}));
   return rule::sequence({rule::literal(std::format("\n{}", kFunctionOpen)), rule::one_of(std::move(forms)),
                          rule::literal(std::format("{}\n{}", kFunctionClose, kCallClose))});
 }

@@ -8,7 +8,14 @@
 
 namespace varve::text {
 
+// xgrammar's stack grows with a schema's depth, and its time faster than a schema's size.
 constexpr std::size_t kMaxSchemaBytes = std::size_t{256} << 10U;
+constexpr std::size_t kMaxSchemaObjects = 2000;
+constexpr std::size_t kMaxPatternBytes = 2000;
+constexpr std::size_t kMaxEnumValues = 1000;
+constexpr std::size_t kMaxStrictTools = 500;
+constexpr std::size_t kMaxRuleBytes = std::size_t{4}
+                                      << 20U;  ///< Of all strict tools, with references expanded.
 
 /// The replies that a request allows, written as xgrammar's structural tags.
 struct ReplyGrammar {

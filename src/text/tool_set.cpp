@@ -56,6 +56,12 @@ bool is_writable_name(std::string_view name) {
          find_invalid_utf8(name) == std::string_view::npos;
 }
 
+void require_writable_name(const Tool& tool, std::size_t index) {
+  if (is_writable_name(tool.name)) return;
+  throw Error(std::format("tools[{}].name cannot be \"{}\"", index, printable(tool.name, 80)),
+              std::format("give 1 to {} bytes, without <, > or a line break", kMaxNameBytes));
+}
+
 JsonTypes type_of(const Json& value) { return named_type(value.type_name()); }
 
 std::vector<const Json*> alternatives(const Json& schema, const Json& root) {
@@ -103,10 +109,7 @@ Json parameters_of(const Tool& tool, std::size_t index) {
 ToolSet::ToolSet(std::span<const Tool> tools) {
   for (std::size_t index = 0; index < tools.size(); ++index) {
     const Tool& tool = tools[index];
-    if (!is_writable_name(tool.name)) {
-      throw Error(std::format("tools[{}].name cannot be \"{}\"", index, printable(tool.name, 80)),
-                  std::format("give 1 to {} bytes, without <, > or a line break", kMaxNameBytes));
-    }
+    require_writable_name(tool, index);
     const Json root = parameters_of(tool, index);
     Parameters& parameters = tools_[tool.name];
     for (const Json* object : alternatives(root, root)) {

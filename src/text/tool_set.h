@@ -29,6 +29,9 @@ constexpr std::size_t kMaxNameBytes = 256;
 /// Whether a call can spell this name of a tool or a parameter.
 bool is_writable_name(std::string_view name);
 
+/// Throws otherwise, and names `tools[index]`.
+void require_writable_name(const Tool& tool, std::size_t index);
+
 JsonTypes type_of(const Json& value);
 
 /// The schemas, one of which a value must meet: what `$ref`, `anyOf`, `oneOf` and an `allOf` of one lead to.

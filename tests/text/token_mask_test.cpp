@@ -26,6 +26,7 @@ class TokenMaskTest : public testing::Test {
     tokens.push_back(tokenizer.stop_tokens().front());
     return std::ranges::all_of(tokens, [&](Token token) {
       std::vector<float> logits(tokenizer.size() + 5);
+      if (token % 2 == 0) mask.prepare();
       mask.apply(logits);
       EXPECT_TRUE(std::isinf(logits.back()));
       const bool accepted = mask.accept(token);
@@ -132,9 +133,22 @@ TEST_F(TokenMaskTest, EnforcesEveryToolChoice) {
   EXPECT_EQ(allowed({Choice::kRequired}), "-yyy----");
   EXPECT_EQ(allowed({Choice::kNamed, "add"}), "-y------");
   EXPECT_EQ(allowed({Choice::kNamed, "shell"}), "--y-----");
+  EXPECT_TRUE(allows(call("shell", {{"gr\u00F6\u00DFe (cm)", "1"}})));
   request.answer_schema = R"({"type": "object"})";
   EXPECT_EQ(allowed({Choice::kAuto}), "-yyy----");
   EXPECT_TRUE(allows("{}"));
+}
+
+TEST_F(TokenMaskTest, TellsApartNamesThatBeginAlike) {
+  request.tool_choice = {Choice::kRequired};
+  for (const bool is_strict : {false, true}) {
+    request.prompt.tools.clear();
+    for (const char* name : {"read", "read_all", "reap", "\u4E16", "\u4E17", "r\u00E9", "r\u00E8", "read"}) {
+      request.prompt.tools.push_back({.name = name, .strict = is_strict});
+    }
+    for (const Tool& tool : request.prompt.tools) EXPECT_TRUE(allows(call(tool.name))) << tool.name;
+    for (const char* name : {"rea", "read_", "reap_all", "\u4E18"}) EXPECT_FALSE(allows(call(name))) << name;
+  }
 }
 
 TEST_F(TokenMaskTest, HoldsValuesToTheirSchemas) {
@@ -199,6 +213,37 @@ TEST_F(TokenMaskTest, RefusesABadSchemaByTheNameOfItsField) {
   EXPECT_THAT([&] { return start(); }, fails_with("in a circle"));
   require_value(R"({"description": ")" + repeated("a", kMaxSchemaBytes) + "\"}");
   EXPECT_THAT([&] { return start(); }, fails_with("the limit is"));
+}
+
+TEST_F(TokenMaskTest, TakesSchemasUpToTheLimitsAndRefusesLargerOnes) {
+  const auto nested_pattern = [](std::size_t depth) {
+    return Json{{"type", "string"}, {"pattern", repeated("(", depth) + "a" + repeated(")", depth)}}.dump();
+  };
+  const auto chain = [](std::size_t links) {
+    Json schema{{"$ref", "#/$defs/0"}};
+    for (std::size_t link = 0; link < links; ++link) {
+      schema["$defs"][std::to_string(link)] = {{"type", "array"},
+                                               {"items", {{"$ref", "#/$defs/" + std::to_string(link + 1)}}}};
+    }
+    schema["$defs"][std::to_string(links)]["type"] = "null";
+    return schema.dump();
+  };
+  request.answer_schema = nested_pattern((kMaxPatternBytes / 2) - 1);
+  EXPECT_TRUE(allows("\"a\""));
+  request.answer_schema = chain((kMaxSchemaObjects / 2) - 2);
+  EXPECT_TRUE(allows("[[]]"));
+  for (const std::string& schema : {nested_pattern(20'000), chain(kMaxSchemaObjects / 2),
+                                    Json{{"enum", std::vector(kMaxEnumValues + 1, 1)}}.dump()}) {
+    request.answer_schema = schema;
+    EXPECT_THAT([&] { return start(); }, fails_with("and the limit is"));
+  }
+
+  request = {.prompt = {.tools = std::vector(kMaxStrictTools + 1, strict)}};
+  EXPECT_THAT([&] { return start(); }, fails_with("strict tools, and the limit is"));
+  Json wide{{"description", repeated("a", 100'000)}};
+  for (int index = 0; index < 100; ++index) wide["properties"][std::to_string(index)]["$ref"] = "#";
+  request.prompt.tools = {{"f", "", wide.dump(), true}};
+  EXPECT_THAT([&] { return start(); }, fails_with("references expand"));
 }
 
 TEST_F(TokenMaskTest, RefusesAChoiceThatTheToolsCannotMeet) {
