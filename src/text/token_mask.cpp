@@ -4,7 +4,7 @@
 #include <xgrammar/matcher.h>
 
 #include <algorithm>
-#include <bit>
+#include <array>
 
 #include <limits>
 #include <list>
@@ -40,6 +40,20 @@ namespace {
 constexpr std::size_t kRememberedGrammars = 16;
 constexpr std::int64_t kRuleCacheBytes = std::int64_t{256} << 20U;
 constexpr float kNever = -std::numeric_limits<float>::infinity();
+
+/// Has no branch and no shift, so that the compiler makes vector code of it for a whole word.
+template <std::size_t kExtent>
+void keep_only(std::uint32_t allowed, std::span<float, kExtent> logits) {
+  static constexpr auto kBits = [] {
+    std::array<std::uint32_t, 32> bits{};
+    for (std::uint32_t bit = 0; bit < bits.size(); ++bit) bits[bit] = 1U << bit;
+    return bits;
+  }();
+  for (std::size_t bit = 0; bit < logits.size(); ++bit) {
+    const float logit = logits[bit];
+    logits[bit] = (allowed & kBits[bit]) != 0 ? logit : kNever;
+  }
+}
 
 xgrammar::TokenizerInfo describe(const Tokenizer& tokenizer) {
   // A token without bytes is never allowed. Some files count tags such as <think> as control tokens too.
@@ -116,16 +130,14 @@ void TokenMask::apply(std::span<float> logits, bool may_stop) {
   if (std::ranges::all_of(allowed, [](std::uint32_t word) { return word == 0; })) {
     throw Error("no text can meet the request's schema", "correct the schema");
   }
-  // Most words are all set, inside a string, or all clear, outside one.
   for (std::size_t start = 0; start < logits.size(); start += 32) {
     const std::uint32_t word = start / 32 < allowed.size() ? allowed[start / 32] : 0;
-    const std::size_t count = std::min<std::size_t>(32, logits.size() - start);
-    if (word == 0 && count == 32) {
-      std::fill_n(&logits[start], 32, kNever);
-      continue;
-    }
-    for (std::uint32_t denied = ~word & (~0U >> (32 - count)); denied != 0; denied &= denied - 1) {
-      logits[start + std::countr_zero(denied)] = kNever;
+    if (word == ~0U) continue;
+    const std::span<float> rest = logits.subspan(start);
+    if (rest.size() >= 32) {
+      keep_only(word, rest.first<32>());
+    } else {
+      keep_only(word, rest);
     }
   }
 }
