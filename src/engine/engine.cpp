@@ -34,9 +34,9 @@ struct Engine::Impl {
 
 namespace {
 
-const EventHandler& or_ignore(const EventHandler& on_event) {
-  static const EventHandler ignore = [](const Event& /*event*/) { return true; };
-  return on_event ? on_event : ignore;
+const EventHandler& ignore() {
+  static const EventHandler handler = [](const Event& /*event*/) { return true; };
+  return handler;
 }
 
 }  // namespace
@@ -106,25 +106,26 @@ std::string Engine::device() {
   return impl_->opened_device().description();
 }
 
-void Engine::check(const Request& request) const { std::ignore = impl_->responder(request, or_ignore({})); }
+void Engine::check(const Request& request) const { std::ignore = impl_->responder(request, ignore()); }
 
 bool Engine::load(const EventHandler& on_event) {
   const std::scoped_lock lock(impl_->turn);
-  return impl_->load(or_ignore(on_event));
+  return impl_->load(on_event ? on_event : ignore());
 }
 
 Reply Engine::generate(const Request& request, const EventHandler& on_event) {
-  engine::Responder responder = impl_->responder(request, or_ignore(on_event));
+  const EventHandler& handler = on_event ? on_event : ignore();
+  engine::Responder responder = impl_->responder(request, handler);
   const std::scoped_lock lock(impl_->turn);
-  if (!impl_->load(or_ignore(on_event))) return {.finish = Reply::Finish::kCancelled};
+  if (!impl_->load(handler)) return {.finish = Reply::Finish::kCancelled};
   return engine::generate(*impl_->runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
-                          responder, or_ignore(on_event));
+                          responder, handler);
 }
 
 void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
   impl_->check(prompt);
   const std::scoped_lock lock(impl_->turn);
-  impl_->load(or_ignore({}));
+  impl_->load(ignore());
   engine::Runner& runner = *impl_->runner;
   auto& [sequence, checkpoint] = impl_->conversation;
   checkpoint.tokens = 0;

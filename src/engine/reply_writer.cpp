@@ -29,9 +29,8 @@ std::optional<Reply::Finish> ReplyWriter::push(Token token, std::span<const Logp
   send({.kind = Event::Kind::kToken, .token = token, .in_reasoning = in_reasoning(), .logprobs = logprobs});
   if (tokenizer_->is_stop(token)) return Reply::Finish::kStop;
 
-  std::string text = characters_.push(tokenizer_->bytes(token));
-  write(request_->raw ? std::vector<text::ReplyEvent>{{Piece::kAnswer, std::move(text)}}
-                      : parser_.push(text));
+  const std::string text = characters_.push(tokenizer_->bytes(token));
+  write(request_->raw ? std::vector<text::ReplyEvent>{{Piece::kAnswer, text}} : parser_.push(text));
   if (complete()) return Reply::Finish::kStop;
   if (cancelled_) return Reply::Finish::kCancelled;
   return std::nullopt;

@@ -27,10 +27,10 @@ Json any_string() {
 
 /// Empty for a format that only annotates.
 std::string format_pattern(const Json& format) {
-  const std::string date = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])";
+  std::string date = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])";
   const std::string clock = "([01][0-9]|2[0-3]):[0-5][0-9]";
-  const std::string time = clock + R"(:[0-5][0-9](\.[0-9]+)?(Z|[+-])" + clock + ")";
-  const std::string host = R"([A-Za-z0-9]+(-+[A-Za-z0-9]+)*(\.[A-Za-z0-9]+(-+[A-Za-z0-9]+)*)*)";
+  std::string time = clock + R"(:[0-5][0-9](\.[0-9]+)?(Z|[+-])" + clock + ")";
+  std::string host = R"([A-Za-z0-9]+(-+[A-Za-z0-9]+)*(\.[A-Za-z0-9]+(-+[A-Za-z0-9]+)*)*)";
   const std::string octet = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
   if (format == "date") return date;
   if (format == "time") return time;

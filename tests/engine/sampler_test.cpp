@@ -149,7 +149,7 @@ TEST(SamplingRules, ComeFromTheModelCardUnlessGiven) {
 }
 
 TEST(SamplingRules, RefuseValuesOutOfRange) {
-  const auto rules_for = [](Sampling sampling) {
+  const auto rules_for = [](const Sampling& sampling) {
     return [=] { sampling_rules(sampling, Architecture::kQwen35, true); };
   };
   EXPECT_THAT(rules_for({.temperature = -1}), refuses_with("temperature", "-1"));

@@ -60,7 +60,7 @@ TEST(ReplyParser, ShowsACallToAnUndeclaredTool) {
 
 TEST(ReplyParser, TakesCallsThatEndTheThinkingAndTheTurn) {
   for (const std::string end : {"", "\n", "\n</think>", "\n</think>\n\n"}) {
-    EXPECT_EQ(parse("Go.\n\n" + kList + end, true), (ParsedReply{"Go.", "", {kListed}}));
+    EXPECT_EQ(parse(("Go.\n\n" + kList).append(end), true), (ParsedReply{"Go.", "", {kListed}}));
   }
   EXPECT_EQ(parse(kList + "\n" + kList, true).calls, (Calls{kListed, kListed}));
   EXPECT_EQ(parse(kList + "\nOr:\n" + kList, true), (ParsedReply{kList + "\nOr:", "", {kListed}}));
@@ -113,7 +113,7 @@ TEST(ReplyParser, RecoversFromEveryChoiceOfMissingClosingTags) {
                              tag(4, "\n</function>") + tag(8, "\n</tool_call>");
     EXPECT_EQ(parse(text), (ParsedReply{"", "", {written}})) << text;
     if (kept < 2) continue;  // With no closing tag at all, the next call reads as an example.
-    EXPECT_EQ(parse(text + ("\n" + kList)), (ParsedReply{"", "", {written, kListed}})) << text;
+    EXPECT_EQ(parse((text + "\n").append(kList)), (ParsedReply{"", "", {written, kListed}})) << text;
   }
 }
 
