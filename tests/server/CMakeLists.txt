@@ -12,3 +12,5 @@ foreach(name program openai anthropic)
   set_tests_properties(serve_${name} PROPERTIES LABELS server SKIP_RETURN_CODE 77 TIMEOUT 600
                                                 ENVIRONMENT VARVE_PROGRAM=$<TARGET_FILE:varve>)
 endforeach()
+
+add_subdirectory(web)

@@ -1,0 +1,254 @@
+"""Drives the web page in headless Chromium:  page_test.py FOLDER_OF_PROGRAMS [UNITTEST_ARGUMENT...]"""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+SKIPPED = 77
+try:
+    from playwright.sync_api import Browser, Locator, expect, sync_playwright
+except ImportError:
+    print("skipped: needs Python's playwright package")
+    sys.exit(SKIPPED)
+
+DEMO = Path(__file__).resolve().parents[3] / "demo/tiny-flash-Q4.gguf"
+PHONE = {"viewport": {"width": 390, "height": 780}, "is_mobile": True, "has_touch": True}
+
+
+@contextlib.contextmanager
+def serving(*command: str | Path) -> Iterator[str]:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stderr
+            yield next(line.split()[-1] for line in server.stderr if line.startswith("listening on "))
+        finally:
+            server.terminate()
+
+
+class PageTest(unittest.TestCase):
+    browser: Browser
+    programs: Path
+
+    def visit(self, *command: str | Path, **device: Any) -> None:
+        """Opens the page of a new server, by default one that says the user's message back."""
+        self.url = self.enterContext(serving(*(command or (self.programs / "echo_server", DEMO))))
+        self.page = self.enterContext(self.browser.new_context(**device)).new_page()
+        self.faults: list[str] = []
+        self.bodies: list[Any] = []
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("request", self.note)
+        self.addCleanup(lambda: self.assertEqual(self.faults, []))
+        self.page.goto(self.url)
+
+    def note(self, request: Any) -> None:
+        if not request.url.startswith(self.url):
+            self.faults.append(f"fetched {request.url}")
+        if request.url.endswith("/chat/completions"):
+            self.bodies.append(request.post_data_json)
+
+    def button(self, name: str) -> Locator:
+        return self.page.get_by_role("button", name=name, exact=True).last
+
+    def reply(self) -> Locator:
+        return self.page.locator("article.assistant").last
+
+    def start(self, text: str) -> Locator:
+        self.page.get_by_label("Message", exact=True).fill(text)
+        self.button("Send").click()
+        return self.reply()
+
+    def say(self, text: str) -> Locator:
+        expect(self.start(text).locator(".facts")).to_contain_text("token")
+        return self.reply()
+
+    def figure(self, name: str) -> Locator:
+        return self.page.locator(f"#figures dt:text-is('{name}') + dd")
+
+    def contents(self) -> list[str]:
+        return [message["content"] for message in self.bodies[-1]["messages"]]
+
+    def test_chats_with_the_demo_model(self) -> None:
+        self.visit(self.programs / "varve", "serve", "--port", "0", "--device", "cpu", "--threads", "1")
+        expect(self.page.locator("#model")).to_contain_text("tiny-flash")
+        self.button("Settings").click()
+        self.page.get_by_label("Temperature").fill("0")
+        self.page.get_by_label("Token limit").fill("200")
+        self.button("Done").click()
+        body = self.say("Hello!").locator(".body")
+        whole = self.page.request.post(
+            f"{self.url}/v1/chat/completions", data={**self.bodies[0], "stream": False, "stream_options": None}
+        )
+        expect(body).not_to_be_empty()
+        expect(body).to_have_text(whole.json()["choices"][0]["message"]["content"])
+
+    def test_renders_markdown_and_copies_code(self) -> None:
+        self.visit(permissions=["clipboard-read", "clipboard-write"])
+        reply = self.say("**Bold** \u4e16\n\n```py\nif a < b:\n    pass\n```\n\n|h|\n|-|\n|cell|")
+        expect(reply.locator("td")).to_have_text("cell")
+        expect(reply.locator("strong")).to_have_text("Bold")
+        reply.locator(".code button").click()
+        expect(self.button("Copied")).to_be_visible()
+        self.assertEqual(self.page.evaluate("navigator.clipboard.readText()"), "if a < b:\n    pass\n")
+
+    def test_shows_markup_as_text_everywhere(self) -> None:
+        self.visit()
+        markup = "<script>window.ran = 1</script> <img src=x onerror='window.ran = 1'>"
+        reply = self.say(f"{markup} || {markup}\n\nSo {markup} ![picture](/picture.png)")
+        expect(reply.get_by_role("link")).to_have_text("picture")
+        for place in (reply.locator(".body"), reply.locator(".thinking"), self.page.locator("article.user")):
+            expect(place).to_contain_text(markup)
+        expect(self.page.locator("main :is(script, img), nav :is(script, img)")).to_have_count(0)
+        self.assertIsNone(self.page.evaluate("window.ran"))
+
+    def test_thinking_is_open_while_it_is_written_and_is_sent_back(self) -> None:
+        self.visit()
+        expect(self.start("Slow ... || Never").locator(".thinking p")).to_be_visible()
+        self.button("Stop").click()
+        self.button("New chat").click()
+        reply = self.say("Hm. || Yes.")
+        expect(reply.locator(".thinking p")).to_be_hidden()
+        reply.locator("summary").click()
+        expect(reply.get_by_text("Hm.")).to_be_visible()
+        self.say("More")
+        self.assertEqual(self.bodies[-1]["messages"][1]["reasoning_content"], "Hm. ")
+
+    def test_streams_and_stop_frees_the_engine(self) -> None:
+        self.visit()
+        body = self.start("Half ... whole").locator(".body")
+        expect(body).to_have_text("Half ...")
+        expect(self.figure("Running")).to_have_text("1")
+        expect(self.page.locator("#speed")).not_to_have_text("0")
+        self.page.keyboard.press("Escape")
+        expect(self.figure("Running")).to_have_text("0")
+        expect(self.reply().locator(".facts")).to_have_text("stopped")
+        expect(body).to_have_text("Half ...")
+
+    def test_the_live_panel_shows_memory_and_the_queue(self) -> None:
+        self.visit()
+        expect(self.start("...").locator(".body")).to_have_text("...")
+        expect(self.figure("Memory")).to_contain_text("MiB")
+        self.page = self.page.context.new_page()
+        self.page.goto(self.url)
+        self.start("Waiting")
+        expect(self.figure("Queue")).to_have_text("1")
+
+    def test_the_live_panel_shows_expert_hits_if_the_server_counts_them(self) -> None:
+        self.visit()
+        counts = "varve_expert_uses_total 200\nvarve_expert_hits_total 150\n"
+        self.page.route("**/metrics", lambda route: route.fulfill(body=counts))
+        expect(self.figure("Expert hits")).to_have_text("75%")
+
+    def test_regenerates_and_edits(self) -> None:
+        self.visit()
+        self.say("One")
+        self.say("Two")
+        self.button("Regenerate").click()
+        expect(self.reply().locator(".facts")).to_contain_text("token")
+        self.assertEqual((len(self.bodies), self.contents()), (3, ["One", "One", "Two"]))
+        self.page.get_by_role("button", name="Edit").first.click()
+        self.page.get_by_label("Edit the message").fill("Three")
+        self.page.keyboard.press("Enter")
+        expect(self.page.locator("article .body")).to_have_text(["Three", "Three"])
+        self.button("Edit").click()
+        self.page.get_by_label("Edit the message").fill("Mine")
+        self.button("Save").click()
+        self.say("Four")
+        self.assertEqual(self.contents(), ["Three", "Mine", "Four"])
+
+    def test_settings_are_kept_and_sent(self) -> None:
+        self.visit()
+        self.button("Settings").click()
+        self.page.get_by_label("System prompt").fill("Be brief.")
+        self.page.get_by_label("Thinking").select_option("Off")
+        self.page.get_by_label("Temperature").fill("0")
+        self.page.get_by_label("Top-p").fill("7")
+        self.page.reload()
+        self.say("Hi")
+        self.assertEqual(self.contents(), ["Be brief.", "Hi"])
+        sent = [self.bodies[0].get(name) for name in ("reasoning_effort", "temperature", "top_p")]
+        self.assertEqual(sent, ["none", 0, None])
+
+    def test_keeps_chats_and_leaves_other_versions_alone(self) -> None:
+        self.visit()
+        future = json.dumps({"version": 2, "value": {"messages": [{"role": "user", "content": "Future"}]}})
+        foreign = {"varve.chat.future": future, "varve.chat.damaged": "{"}
+        self.page.evaluate("records => void Object.assign(localStorage, records)", foreign)
+        self.say("First")
+        self.button("New chat").click()
+        self.say("Second")
+        self.page.reload()
+        expect(self.page.locator("#chat-list .open")).to_have_text(["Second", "First"])
+        expect(self.reply().locator(".body")).to_have_text("Second")
+        self.button("First").click()
+        expect(self.reply().locator(".body")).to_have_text("First")
+        self.page.on("dialog", lambda dialog: dialog.accept())
+        self.button('Delete "First"').click()
+        expect(self.page.locator("#chat-list .open")).to_have_text(["Second"])
+        self.assertLessEqual(foreign.items(), self.page.evaluate("({...localStorage})").items())
+
+    def test_asks_for_the_key_until_it_is_right(self) -> None:
+        self.visit(self.programs / "echo_server", DEMO, "right")
+        for key in ("wrong", " right "):
+            self.page.get_by_label("API key").fill(key)
+            self.page.keyboard.press("Enter")
+            if key == "wrong":
+                expect(self.page.get_by_text("refused that key")).to_be_visible()
+        expect(self.page.locator("#model")).not_to_be_empty()
+        self.page.reload()
+        expect(self.say("*Hi*").locator("em")).to_have_text("Hi")
+
+    def test_shows_the_servers_refusal(self) -> None:
+        self.visit()
+        expect(self.start("1" * 5000).locator(".problem")).to_contain_text("4096")
+
+    def test_works_by_keyboard_alone(self) -> None:
+        self.visit()
+        keyboard = self.page.keyboard
+        expect(self.page.get_by_label("Message", exact=True)).to_be_focused()
+        for key in ("a", "Shift+Enter", "b", "Enter"):
+            keyboard.press(key)
+        expect(self.reply().locator(".facts")).to_contain_text("token")
+        self.assertEqual(self.contents(), ["a\nb"])
+        for name in ("Regenerate", "Edit"):
+            keyboard.press("Shift+Tab")
+            expect(self.button(name)).to_be_focused()
+        keyboard.press("Enter")
+        expect(self.page.get_by_label("Edit the message")).to_be_focused()
+        keyboard.press("Escape")
+        expect(self.button("Edit")).to_be_focused()
+
+    def test_fits_a_phone(self) -> None:
+        self.visit(**PHONE)
+        expect(self.say(f"{'w' * 200}\n\n```\n{'code' * 50}\n```").locator("pre")).to_be_visible()
+        for part in ("html", "#scroller"):
+            self.assertEqual(self.page.locator(part).evaluate("e => e.scrollWidth"), 390)
+        expect(self.button("Send")).to_be_in_viewport(ratio=1)
+        expect(self.page.locator("#chats")).to_be_hidden()
+        self.button("Chats").tap()
+        self.button("New chat").tap()
+        expect(self.page.locator("#chats")).to_be_hidden()
+
+    def test_is_dark_as_the_system_or_the_setting_says(self) -> None:
+        self.visit(color_scheme="dark")
+        expect(self.page.locator("body")).to_have_css("background-color", "rgb(23, 25, 27)")
+        self.button("Settings").click()
+        self.page.get_by_label("Theme").select_option("Light")
+        expect(self.page.locator("body")).to_have_css("background-color", "rgb(253, 252, 250)")
+
+
+if __name__ == "__main__":
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        print("skipped: needs Chromium")
+        sys.exit(SKIPPED)
+    PageTest.programs = Path(sys.argv.pop(1))
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        PageTest.browser = playwright.chromium.launch(executable_path=chromium)
+        unittest.main()
