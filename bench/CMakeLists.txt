@@ -1,2 +1,3 @@
 include(cpu.cmake)
 include(server.cmake)
+include(text.cmake)
