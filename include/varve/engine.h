@@ -16,6 +16,10 @@ struct Settings {
   int threads = 0;  ///< 0 is one for each physical core.
   int context = 0;  ///< Tokens in a prompt and its reply. 0 is the model's limit, or 32,768 if that is less.
   int prefill = 0;  ///< Tokens of a prompt read at once. 0 is 4,096 on a card and 512 on the CPU.
+  /// How keys and values are cached: "f16", "int8", "k8v4" or "q4". Empty is f16, or float32 on "reference".
+  std::string kv;
+  bool hc_q8 = false;  ///< Holds the hyper-connections' matrices as Q8_0, if the file has them as floats.
+  bool prompt_cache = true;  ///< If false, every prompt is read from its start.
 };
 
 /// Gets the logits after the token at `position`, which last only for the call. Returns false to stop.

@@ -41,6 +41,13 @@ VARVE_PORTABLE std::uint16_t to_f16(float value) {
 #endif
 }
 
+/// Rounds to nearest even. Every NaN becomes the same one, since processors disagree on their payloads.
+VARVE_PORTABLE std::uint16_t to_bf16(float value) {
+  const auto bits = bits_as<std::uint32_t>(value);
+  if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return 0x7FFF;
+  return static_cast<std::uint16_t>((bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16);
+}
+
 VARVE_PORTABLE float from_bf16(std::uint16_t bits) { return bits_as<float>(std::uint32_t{bits} << 16); }
 
 }  // namespace varve

@@ -68,15 +68,33 @@ class Stopwatch {
     runner_->restore(kSequence, start_);
     const std::vector<Token> tokens = draw(count);
     const Clock::time_point start = Clock::now();
-    if (test == Test::kPrompt) {
-      read(tokens);
-    } else {
-      for (const Token token : std::span(tokens).last(count)) runner_->step(kSequence, token);
-    }
+    run(test, tokens, count);
     return count / seconds_since(start);
   }
 
+  model::PhaseSeconds phases(Test test, int count) {
+    model::PhaseSeconds seconds{};
+    // A card records its work anew for the clock, so the first run does not count.
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      runner_->restore(kSequence, start_);
+      const std::vector<Token> tokens = draw(count);
+      runner_->clock().start();
+      run(test, tokens, count);
+      seconds = runner_->clock().stop();
+    }
+    for (double& phase : seconds) phase /= test == Test::kDecode ? count : 1;
+    return seconds;
+  }
+
  private:
+  void run(Test test, std::span<const Token> tokens, int count) {
+    if (test == Test::kPrompt) {
+      read(tokens);
+    } else {
+      for (const Token token : tokens.last(count)) runner_->step(kSequence, token);
+    }
+  }
+
   /// The sequence's tokens, and `count` more.
   std::vector<Token> draw(int count) {
     std::vector<Token> tokens(runner_->tokens(kSequence).begin(), runner_->tokens(kSequence).end());
@@ -104,7 +122,7 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
   const Clock::time_point start = Clock::now();
   const gguf::ModelFile file = gguf::ModelFile::open(path);
   const model::Geometry geometry = model::read_geometry(file);
-  const model::Weights weights(file, geometry);
+  const model::Weights weights(file, geometry, settings.hc_q8);
   BenchmarkReport report{
       .model = file.name(), .weight_bytes = weights.bytes(), .measurements = list_tests(tests)};
   settings =
@@ -140,13 +158,15 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
       sample_host_memory(report.peak_host_bytes);
     }
     std::ranges::sort(test.rates);
+    if (tests.phases) test.phases = stopwatch.phases(test.test, test.tokens);
 
     const int middle = tests.depth + test.tokens / 2;
     if (test.test == Test::kPrompt) {
       test.work_per_token = model::flops_per_prompt_token(geometry, weights, middle);
       test.limit = report.limits.flops;
     } else {
-      test.work_per_token = model::bytes_per_generated_token(geometry, weights, backend.kv_format(), middle);
+      test.work_per_token = model::bytes_per_generated_token(
+          geometry, weights, plan.capacity.kv_format.value_or(backend.kv_format()), middle);
       test.limit = report.limits.read_bytes_per_second;
     }
   }

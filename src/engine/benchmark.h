@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "model/phase_clock.h"
 #include "ops/backend.h"
 #include "varve/engine.h"
 
@@ -17,6 +18,7 @@ struct BenchmarkSettings {
   std::vector<int> decodes{128};
   int depth = 0;  ///< Tokens that the sequence holds before each test.
   int repeat = 3;
+  bool phases = false;  ///< Runs each test once more, timing its phases.
 };
 
 struct Measurement {
@@ -27,6 +29,8 @@ struct Measurement {
   std::vector<double> rates;  ///< Tokens a second in each run, ascending.
   double work_per_token = 0;  ///< FLOPs for a prompt, bytes for decoding.
   double limit = 0;  ///< The most of that work the device does in a second; 0 if it has no such figure.
+
+  std::optional<model::PhaseSeconds> phases;  ///< Of a whole prompt, or of one decoded token.
 
   [[nodiscard]] double median() const {
     return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;

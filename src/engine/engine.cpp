@@ -21,6 +21,7 @@ struct Engine::Impl {
   [[nodiscard]] engine::Responder responder(const Request& request, const EventHandler& on_event) const;
   engine::Device& opened_device();
   bool load(const EventHandler& on_event);
+  void forget();
 
   std::shared_ptr<const Model::Impl> model;
   Settings settings;
@@ -75,8 +76,9 @@ engine::Device& Engine::Impl::opened_device() {
 bool Engine::Impl::load(const EventHandler& on_event) {
   if (runner) return true;
   engine::Device& target = opened_device();
-  const engine::Plan plan = engine::plan_for(target, model->geometry, model->weights, settings);
-  const std::int64_t total = model->weights.bytes();
+  const model::Weights weights(model->file, model->geometry, settings.hc_q8);
+  const engine::Plan plan = engine::plan_for(target, model->geometry, weights, settings);
+  const std::int64_t total = weights.bytes();
   const auto report = [&](std::int64_t done) {
     return on_event({.kind = Event::Kind::kLoading, .done = done, .total = total});
   };
@@ -90,6 +92,11 @@ bool Engine::Impl::load(const EventHandler& on_event) {
     return false;
   }
   return report(total);
+}
+
+void Engine::Impl::forget() {
+  conversation.checkpoint.tokens = 0;
+  runner->restore(conversation.sequence, conversation.checkpoint);
 }
 
 Engine::Engine(const Model& model, const Settings& settings)
@@ -118,6 +125,7 @@ Reply Engine::generate(const Request& request, const EventHandler& on_event) {
   engine::Responder responder = impl_->responder(request, handler);
   const std::scoped_lock lock(impl_->turn);
   if (!impl_->load(handler)) return {.finish = Reply::Finish::kCancelled};
+  if (!impl_->settings.prompt_cache) impl_->forget();
   return engine::generate(*impl_->runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
                           responder, handler);
 }
@@ -127,9 +135,8 @@ void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
   const std::scoped_lock lock(impl_->turn);
   impl_->load(ignore());
   engine::Runner& runner = *impl_->runner;
-  auto& [sequence, checkpoint] = impl_->conversation;
-  checkpoint.tokens = 0;
-  runner.restore(sequence, checkpoint);
+  const int sequence = impl_->conversation.sequence;
+  impl_->forget();
 
   bool wanted = true;
   while (wanted && runner.length(sequence) < std::ssize(prompt.tokens)) {

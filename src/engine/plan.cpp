@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <cctype>
 #include <format>
+#include <map>
 #include <string_view>
+
+#include "base/printable.h"
 
 namespace varve::engine {
 namespace {
@@ -27,6 +31,28 @@ void require_range(std::string_view flag, int value, int highest) {
               std::format("give a number from 1 to {}, or leave it out", highest));
 }
 
+std::optional<ops::KvFormat> kv_format_of(const Settings& settings, const model::Geometry& geometry) {
+  using enum ops::KvFormat;
+  static const std::map<std::string, ops::KvFormat> formats{{"f16", kF16},   {"fp16", kF16}, {"int8", kInt8},
+                                                            {"k8v4", kK8V4}, {"q4", kQ4},    {"q4_0", kQ4}};
+  if (settings.kv.empty()) return std::nullopt;
+  std::string name = settings.kv;
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto format = formats.find(name);
+  if (format == formats.end()) {
+    throw Error(std::format("there is no KV format called \"{}\"", printable(settings.kv, 60)),
+                "give --kv one of f16, int8, k8v4 and q4");
+  }
+  const int width = geometry.attention.head_width;
+  if (format->second != kF16 && (width < ops::kInt8Group || !std::has_single_bit(unsigned(width)))) {
+    throw Error(
+        std::format("--kv {} needs a power of two of channels in a head, 64 or more, and this model has {}",
+                    name, width),
+        "use --kv f16");
+  }
+  return format->second;
+}
+
 std::string gibibytes(std::int64_t bytes) {
   return std::format("{:.2f}", static_cast<double>(bytes) / 0x1p30);
 }
@@ -38,10 +64,11 @@ class Planner {
 
   [[nodiscard]] Plan plan(model::Capacity capacity) const {
     capacity.chunk = std::min(capacity.chunk, capacity.context);
-    return {.capacity = capacity,
-            .weights = weight_bytes_,
-            .footprint = model::footprint(*geometry_, capacity, device_->kv_format),
-            .scratch = kFixedScratch + kScratchPerRow * capacity.rows()};
+    return {
+        .capacity = capacity,
+        .weights = weight_bytes_,
+        .footprint = model::footprint(*geometry_, capacity, capacity.kv_format.value_or(device_->kv_format)),
+        .scratch = kFixedScratch + kScratchPerRow * capacity.rows()};
   }
 
   /// The host's free memory is mostly lent to the page cache, which gives it back.
@@ -60,7 +87,7 @@ class Planner {
     const int least_chunk = std::min(wanted.chunk, kLeastUsefulPrefill);
     for (int context = wanted.context; context >= least_context; context = next_lower(context)) {
       for (int chunk = std::min(wanted.chunk, context); chunk >= least_chunk; chunk = next_lower(chunk)) {
-        if (fits({wanted.sequences, context, chunk})) {
+        if (fits({wanted.sequences, context, chunk, wanted.kv_format})) {
           return std::format("try --context {} --prefill {}", context, chunk);
         }
       }
@@ -79,6 +106,7 @@ class Planner {
 Settings checked_settings(Settings settings, const model::Geometry& geometry, const std::string& file_name) {
   require_range("--threads", settings.threads, ThreadPool::kMaxThreads);
   require_range("--prefill", settings.prefill, kMaxPrefill);
+  kv_format_of(settings, geometry);
   if (settings.context > geometry.max_context) {
     throw Error(std::format("a context of {} tokens is more than the {} that {} reaches", settings.context,
                             geometry.max_context, file_name),
@@ -96,7 +124,9 @@ Plan plan_memory(const model::Geometry& geometry, std::int64_t weight_bytes, con
   const Planner planner(geometry, weight_bytes, device);
   const Plan plan = planner.plan({.sequences = sequences,
                                   .context = settings.context,
-                                  .chunk = settings.prefill > 0 ? settings.prefill : default_prefill});
+                                  .chunk = settings.prefill > 0 ? settings.prefill : default_prefill,
+                                  .kv_format = kv_format_of(settings, geometry),
+                                  .hc_q8 = settings.hc_q8});
   if (plan.bytes() <= planner.available()) return plan;
 
   throw Error(

@@ -47,6 +47,8 @@ class Runner {
   std::span<float> step(std::span<const Feed> feeds);
   std::span<float> step(int sequence, Token token);
 
+  model::PhaseClock& clock() { return network_.clock(); }
+
   void save(int sequence, Checkpoint& checkpoint);
   /// An empty checkpoint starts the sequence anew.
   void restore(int sequence, const Checkpoint& checkpoint);

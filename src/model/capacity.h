@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "ops/kv_cache.h"
 #include "ops/step.h"
@@ -9,11 +10,13 @@ namespace varve::model {
 
 constexpr int pages_for(int tokens) { return (tokens + ops::kPageTokens - 1) / ops::kPageTokens; }
 
-/// How much a loaded model must hold at once.
+/// How much a loaded model must hold at once, and how compactly.
 struct Capacity {
   int sequences = 1;
-  int context = 0;  ///< Tokens in one sequence.
-  int chunk = 0;    ///< Rows in one step of a prompt.
+  int context = 0;                         ///< Tokens in one sequence.
+  int chunk = 0;                           ///< Rows in one step of a prompt.
+  std::optional<ops::KvFormat> kv_format;  ///< If not the back end's default.
+  bool hc_q8 = false;                      ///< See Weights.
 
   [[nodiscard]] int pages_per_sequence() const { return pages_for(context); }
   [[nodiscard]] int pages() const { return sequences * pages_per_sequence(); }

@@ -13,8 +13,9 @@ T* from_row(T* array, std::int64_t row, int width) {
 }  // namespace
 
 Forward::Forward(ops::Backend& backend, const Geometry& geometry, const Tensors& weights, const State& state,
-                 const Activations& activations, const ops::Step& step)
+                 const Activations& activations, const ops::Step& step, const PhaseClock& clock)
     : backend_(backend),
+      clock_(clock),
       g_(geometry),
       weights_(weights),
       state_(state),
@@ -23,7 +24,14 @@ Forward::Forward(ops::Backend& backend, const Geometry& geometry, const Tensors&
       step_{.kind = step.kind, .size = step.size, .rows = inputs_.rows, .first = step.first},
       rotation_{.pairs = geometry.rope.pairs, .table = inputs_.rotation} {}
 
+template <class Op>
+void Forward::run(Phase phase, const ops::Step& step, const Op& op) {
+  backend_.run(step, op);
+  clock_.end(phase);
+}
+
 void Forward::run_layers() {
+  clock_.end(Phase::kHost);
   for (std::size_t index = 0; index < g_.layers.size(); ++index) {
     const LayerWeights& layer = weights_.layers[index];
     if (std::cmp_equal(index, g_.ngrams.layer)) mix_ngrams(weights_.ngrams);
@@ -47,12 +55,12 @@ void Forward::read_for_head(int first_row) {
 
 void Forward::run_head(int first_row, int rows) {
   const ops::Projection head{weights_.head, a_.logits};
-  backend_.run({.kind = step_.kind, .size = rows},
-               ops::Linear{from_row(a_.block_input, first_row, g_.width), {&head, 1}});
+  run(Phase::kHead, {.kind = step_.kind, .size = rows},
+      ops::Linear{from_row(a_.block_input, first_row, g_.width), {&head, 1}});
 }
 
-void Forward::linear(const float* input, std::initializer_list<ops::Projection> projections) {
-  backend_.run(step_, ops::Linear{input, projections});
+void Forward::linear(const float* input, std::initializer_list<ops::Projection> projections, Phase phase) {
+  run(phase, step_, ops::Linear{input, projections});
 }
 
 void Forward::read(const ReadWeights& w, int first_row) {
@@ -62,47 +70,50 @@ void Forward::read(const ReadWeights& w, int first_row) {
   const ops::PendingWrite write{from_row(pending_.output, first_row, g_.width),
                                 from_row(pending_.weights, first_row, g_.streams)};
   if (!g_.has_hyper_connections()) {
-    backend_.run(rows, ops::ReadResidual{.width = g_.width,
-                                         .epsilon = g_.epsilon,
-                                         .residual = residual,
-                                         .write = write,
-                                         .gain = w.gain,
-                                         .output = output});
+    run(Phase::kResidual, rows,
+        ops::ReadResidual{.width = g_.width,
+                          .epsilon = g_.epsilon,
+                          .residual = residual,
+                          .write = write,
+                          .gain = w.gain,
+                          .output = output});
     pending_ = {.output = a_.block_output};
     return;
   }
   float* const write_weights = a_.write_weights[pending_.weights == a_.write_weights[0] ? 1 : 0];
-  backend_.run(rows, ops::ReadStreams{.streams = g_.streams,
-                                      .width = g_.width,
-                                      .epsilon = g_.epsilon,
-                                      .residual = residual,
-                                      .write = write,
-                                      .gain = w.gain,
-                                      .down = w.down,
-                                      .up = w.up,
-                                      .inject = w.inject,
-                                      .output = output,
-                                      .write_weights = from_row(write_weights, first_row, g_.streams)});
+  run(Phase::kResidual, rows,
+      ops::ReadStreams{.streams = g_.streams,
+                       .width = g_.width,
+                       .epsilon = g_.epsilon,
+                       .residual = residual,
+                       .write = write,
+                       .gain = w.gain,
+                       .down = w.down,
+                       .up = w.up,
+                       .inject = w.inject,
+                       .output = output,
+                       .write_weights = from_row(write_weights, first_row, g_.streams)});
   pending_ = {.output = a_.block_output, .weights = write_weights};
 }
 
 void Forward::mix_ngrams(const NgramWeights& w) {
   const auto& a = a_.ngrams;
-  linear(inputs_.ngram_rows, {{w.key, a.key}, {w.value, a.value}});
-  backend_.run(step_, ops::MixNgrams{.streams = g_.streams,
-                                     .width = g_.width,
-                                     .taps = g_.ngrams.taps,
-                                     .dilation = g_.ngrams.order,
-                                     .epsilon = g_.epsilon,
-                                     .residual = inputs_.residual,
-                                     .write = std::exchange(pending_, {}),
-                                     .key = a.key,
-                                     .value = a.value,
-                                     .key_gain = w.key_gain,
-                                     .query_gain = w.query_gain,
-                                     .conv_gain = w.conv_gain,
-                                     .conv = w.conv,
-                                     .history = state_.ngram_history()});
+  linear(inputs_.ngram_rows, {{w.key, a.key}, {w.value, a.value}}, Phase::kNgrams);
+  run(Phase::kNgrams, step_,
+      ops::MixNgrams{.streams = g_.streams,
+                     .width = g_.width,
+                     .taps = g_.ngrams.taps,
+                     .dilation = g_.ngrams.order,
+                     .epsilon = g_.epsilon,
+                     .residual = inputs_.residual,
+                     .write = std::exchange(pending_, {}),
+                     .key = a.key,
+                     .value = a.value,
+                     .key_gain = w.key_gain,
+                     .query_gain = w.query_gain,
+                     .conv_gain = w.conv_gain,
+                     .conv = w.conv,
+                     .history = state_.ngram_history()});
 }
 
 void Forward::delta_net(const DeltaNetWeights& w, const LayerState& state) {
@@ -110,23 +121,24 @@ void Forward::delta_net(const DeltaNetWeights& w, const LayerState& state) {
   const ops::OutputGate gate =
       g_.architecture == Architecture::kQwen4Exp ? ops::OutputGate::kSigmoid : ops::OutputGate::kSilu;
   linear(a_.block_input, {{w.qkv, a.qkv}, {w.z, a.z}, {w.beta, a.beta}, {w.alpha, a.alpha}});
-  backend_.run(step_, ops::DeltaNet{.key_heads = g_.delta_net.key_heads,
-                                    .value_heads = g_.delta_net.value_heads,
-                                    .head_width = g_.delta_net.head_width,
-                                    .taps = g_.delta_net.taps,
-                                    .epsilon = g_.epsilon,
-                                    .gate = gate,
-                                    .qkv = a.qkv,
-                                    .z = a.z,
-                                    .alpha = a.alpha,
-                                    .beta = a.beta,
-                                    .conv = w.conv,
-                                    .decay_rate = w.decay_rate,
-                                    .alpha_bias = w.alpha_bias,
-                                    .gain = w.gain,
-                                    .history = state.conv_history,
-                                    .state = state.delta_net,
-                                    .output = a.heads});
+  run(Phase::kDeltaNet, step_,
+      ops::DeltaNet{.key_heads = g_.delta_net.key_heads,
+                    .value_heads = g_.delta_net.value_heads,
+                    .head_width = g_.delta_net.head_width,
+                    .taps = g_.delta_net.taps,
+                    .epsilon = g_.epsilon,
+                    .gate = gate,
+                    .qkv = a.qkv,
+                    .z = a.z,
+                    .alpha = a.alpha,
+                    .beta = a.beta,
+                    .conv = w.conv,
+                    .decay_rate = w.decay_rate,
+                    .alpha_bias = w.alpha_bias,
+                    .gain = w.gain,
+                    .history = state.conv_history,
+                    .state = state.delta_net,
+                    .output = a.heads});
   linear(a.heads, {{w.output, a_.block_output}});
 }
 
@@ -143,50 +155,55 @@ void Forward::attention(const AttentionWeights& w, const LayerState& state) {
   } else {
     linear(a_.block_input, {{w.query_gate, a.query_gate}, {w.key, a.key}, {w.value, a.value}});
   }
-  backend_.run(step_, ops::Attend{.heads = g_.attention.heads,
-                                  .epsilon = g_.epsilon,
-                                  .rotation = rotation_,
-                                  .query_gate = a.query_gate,
-                                  .key = a.key,
-                                  .value = a.value,
-                                  .query_gain = w.query_gain,
-                                  .key_gain = w.key_gain,
-                                  .cache = state.kv,
-                                  .selection = selection,
-                                  .output = a.heads});
+  run(Phase::kAttention, step_,
+      ops::Attend{.heads = g_.attention.heads,
+                  .epsilon = g_.epsilon,
+                  .rotation = rotation_,
+                  .query_gate = a.query_gate,
+                  .key = a.key,
+                  .value = a.value,
+                  .query_gain = w.query_gain,
+                  .key_gain = w.key_gain,
+                  .cache = state.kv,
+                  .selection = selection,
+                  .output = a.heads});
   linear(a.heads, {{w.output, a_.block_output}});
 }
 
 ops::Selection Forward::select_blocks(const IndexerWeights& w, const LayerState& state) {
   const auto& a = a_.attention;
-  backend_.run(step_, ops::SelectBlocks{.heads = g_.indexer.heads,
-                                        .budget = g_.indexer.budget,
-                                        .epsilon = g_.epsilon,
-                                        .rotation = rotation_,
-                                        .query = a.indexer_query,
-                                        .key = a.indexer_key,
-                                        .query_gain = w.query_gain,
-                                        .key_gain = w.key_gain,
-                                        .history = state.block_history,
-                                        .cache = state.block_keys,
-                                        .selected = a.blocks});
+  run(Phase::kIndexer, step_,
+      ops::SelectBlocks{.heads = g_.indexer.heads,
+                        .budget = g_.indexer.budget,
+                        .epsilon = g_.epsilon,
+                        .rotation = rotation_,
+                        .query = a.indexer_query,
+                        .key = a.indexer_key,
+                        .query_gain = w.query_gain,
+                        .key_gain = w.key_gain,
+                        .history = state.block_history,
+                        .cache = state.block_keys,
+                        .selected = a.blocks});
   return {.blocks = a.blocks, .budget = g_.indexer.budget, .block_tokens = g_.indexer.block_tokens};
 }
 
 void Forward::feed_forward(const FeedForwardWeights& w) {
   if (!w.routed.present()) {
-    backend_.run(step_, ops::Experts{.input = a_.block_input, .shared = w.shared, .output = a_.block_output});
+    run(Phase::kExperts, step_,
+        ops::Experts{.input = a_.block_input, .shared = w.shared, .output = a_.block_output});
     return;
   }
   const auto& a = a_.experts;
-  linear(a_.block_input, {{w.router, a.router_logits}, {w.shared_logit, a.shared_logit}});
-  backend_.run(step_, ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = a.routing});
-  backend_.run(step_, ops::Experts{.input = a_.block_input,
-                                   .routed = w.routed,
-                                   .routing = a.routing,
-                                   .shared = w.shared,
-                                   .shared_logit = a.shared_logit,
-                                   .output = a_.block_output});
+  linear(a_.block_input, {{w.router, a.router_logits}, {w.shared_logit, a.shared_logit}}, Phase::kRouter);
+  run(Phase::kRouter, step_,
+      ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = a.routing});
+  run(Phase::kExperts, step_,
+      ops::Experts{.input = a_.block_input,
+                   .routed = w.routed,
+                   .routing = a.routing,
+                   .shared = w.shared,
+                   .shared_logit = a.shared_logit,
+                   .output = a_.block_output});
 }
 
 }  // namespace varve::model

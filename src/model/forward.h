@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "model/activations.h"
+#include "model/phase_clock.h"
 #include "model/state.h"
 #include "model/weights.h"
 #include "ops/backend.h"
@@ -14,7 +15,7 @@ class Forward {
  public:
   /// The step's inputs are already in `activations`.
   Forward(ops::Backend& backend, const Geometry& geometry, const Tensors& weights, const State& state,
-          const Activations& activations, const ops::Step& step);
+          const Activations& activations, const ops::Step& step, const PhaseClock& clock);
 
   void run_layers();
   /// After the layers: readies the rows from `first_row` on for `run_head`.
@@ -29,9 +30,14 @@ class Forward {
   void attention(const AttentionWeights& w, const LayerState& state);
   ops::Selection select_blocks(const IndexerWeights& w, const LayerState& state);
   void feed_forward(const FeedForwardWeights& w);
-  void linear(const float* input, std::initializer_list<ops::Projection> projections);
+  void linear(const float* input, std::initializer_list<ops::Projection> projections,
+              Phase phase = Phase::kProjections);
+
+  template <class Op>
+  void run(Phase phase, const ops::Step& step, const Op& op);
 
   ops::Backend& backend_;
+  const PhaseClock& clock_;
   const Geometry& g_;
   const Tensors& weights_;
   const State& state_;

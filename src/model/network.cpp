@@ -19,19 +19,21 @@ Network::Network(const gguf::ModelFile& file, Geometry geometry, const Capacity&
       capacity_(capacity),
       backend_(backend),
       threads_(threads),
-      weights_(file, geometry_),
+      weights_(file, geometry_, capacity.hc_q8),
       input_writer_(geometry_, weights_.tensors()),
-      memory_(backend.allocate(footprint(geometry_, capacity, backend.kv_format()).total())),
+      memory_(backend.allocate(
+          footprint(geometry_, capacity, capacity.kv_format.value_or(backend.kv_format())).total())),
       arena_(memory_.get()),
-      state_(geometry_, capacity, backend.kv_format(), arena_),
+      state_(geometry_, capacity, capacity.kv_format.value_or(backend.kv_format()), arena_),
       activations_(geometry_, capacity, arena_),
       input_staging_(backend.allocate_staging(Inputs(geometry_, capacity.rows(), nullptr).bytes)),
-      logit_staging_(backend.allocate_staging(sizeof(float) * capacity.logit_rows() * geometry_.vocabulary)) {
-  weights_.load(backend, progress);
+      logit_staging_(backend.allocate_staging(sizeof(float) * capacity.logit_rows() * geometry_.vocabulary)),
+      clock_(backend) {
+  weights_.load(backend, threads, progress);
 }
 
 Forward Network::forward(const ops::Step& step) {
-  return {backend_, geometry_, weights_.tensors(), state_, activations_, step};
+  return {backend_, geometry_, weights_.tensors(), state_, activations_, step, clock_};
 }
 
 std::span<float> Network::staged_logits(int rows) const {
@@ -84,8 +86,9 @@ std::span<float> Network::generate(std::span<const Run> runs) {
     for (int index = 0; index < run.size; ++index) input_writer_.write(run, index, inputs, row++);
   }
 
-  // Sequences and positions reach the ops through the upload, so the size alone tells recordings apart.
-  backend_.replay(size, [&] {
+  // Sequences and positions reach the ops through the upload, so only the size and the clock tell recordings
+  // apart.
+  backend_.replay(2 * size + (clock_.running() ? 1 : 0), [&] {
     backend_.upload(activations_.inputs, input_staging_.get(), inputs.bytes);
     Forward pass = forward({.kind = ops::RowKind::kGenerated, .size = size});
     pass.run_layers();

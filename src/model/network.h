@@ -35,6 +35,7 @@ class Network {
 
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
   [[nodiscard]] const State& state() const { return state_; }
+  PhaseClock& clock() { return clock_; }
 
  private:
   Forward forward(const ops::Step& step);
@@ -53,6 +54,7 @@ class Network {
   Activations activations_;
   ops::Buffer input_staging_;
   ops::Buffer logit_staging_;
+  PhaseClock clock_;
 };
 
 /// The device memory that a Network takes beyond its weights.

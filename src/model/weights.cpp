@@ -3,6 +3,7 @@
 #include <string>
 
 #include "quant/dequantize.h"
+#include "quant/quantize.h"
 
 namespace varve::model {
 namespace {
@@ -138,8 +139,35 @@ void bind_model(Binder& bind, const Geometry& g, Tensors& w) {
 
 }  // namespace
 
-Weights::Weights(const gguf::ModelFile& file, const Geometry& geometry) : binder_(file) {
+Weights::Weights(const gguf::ModelFile& file, const Geometry& geometry, bool hc_q8) : binder_(file) {
   bind_model(binder_, geometry, tensors_);
+  if (!hc_q8) return;
+  for (LayerWeights& layer : tensors_.layers) {
+    hold_as_q8(layer.mixer_read);
+    hold_as_q8(layer.feed_forward_read);
+  }
+  hold_as_q8(tensors_.head_read);
+}
+
+void Weights::hold_as_q8(ReadWeights& read) {
+  for (ops::Matrix* matrix : {&read.down, &read.up}) {
+    if (!matrix->present() || !quant::is_float(matrix->type)) continue;
+    quantised_.push_back({matrix, *matrix});
+    *matrix = {.type = quant::Type::Q8_0, .rows = matrix->rows, .columns = matrix->columns};
+  }
+}
+
+void Weights::quantise(ThreadPool& threads) {
+  threads.for_each(std::ssize(quantised_), [&](std::int64_t index, int /*thread*/) {
+    auto& [matrix, source, blocks] = quantised_[index];
+    blocks.resize(matrix->bytes());
+    matrix->data = blocks.data();
+    std::vector<float> values(source.columns);
+    for (int row = 0; row < source.rows; ++row) {
+      quant::dequantize(source.type, source.row(row), values);
+      quant::quantize_q8_0(values, blocks.data() + row * matrix->row_bytes());
+    }
+  });
 }
 
 std::int64_t Weights::vector_values() const {
@@ -154,10 +182,12 @@ std::int64_t Weights::bytes() const {
   return total;
 }
 
-void Weights::load(ops::Backend& backend, FunctionRef<void(std::int64_t)> progress) {
+void Weights::load(ops::Backend& backend, ThreadPool& threads, FunctionRef<void(std::int64_t)> progress) {
   for (const Table& head : tensors_.ngrams.heads) head.advise_random_access();
   load_vectors(backend);
+  quantise(threads);
   matrix_memory_ = backend.place(matrices(), progress);
+  if (!backend.is_host()) quantised_.clear();
 }
 
 void Weights::load_vectors(ops::Backend& backend) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/thread_pool.h"
 #include "model/binder.h"
 #include "model/geometry.h"
 #include "ops/backend.h"
@@ -86,12 +87,13 @@ struct Tensors {
 class Weights {
  public:
   /// Checks every tensor's name and shape, and reads none. The file outlives this object.
-  Weights(const gguf::ModelFile& file, const Geometry& geometry);
+  /// With `hc_q8`, the hyper-connections' down and up matrices become Q8_0 at `load`, if the file has floats.
+  Weights(const gguf::ModelFile& file, const Geometry& geometry, bool hc_q8 = false);
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 
   /// Hands the weights to `backend`, which outlives this object. `progress` gets the bytes done so far.
-  void load(ops::Backend& backend, FunctionRef<void(std::int64_t)> progress);
+  void load(ops::Backend& backend, ThreadPool& threads, FunctionRef<void(std::int64_t)> progress);
 
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
   [[nodiscard]] std::span<ops::Matrix* const> matrices() const { return binder_.bound_matrices(); }
@@ -99,11 +101,21 @@ class Weights {
   [[nodiscard]] std::int64_t bytes() const;
 
  private:
+  /// A matrix that already has the type Q8_0, and as yet no data.
+  struct Quantised {
+    ops::Matrix* matrix;
+    ops::Matrix source;
+    std::vector<std::uint8_t> blocks;
+  };
+
+  void hold_as_q8(ReadWeights& read);
+  void quantise(ThreadPool& threads);
   [[nodiscard]] std::int64_t vector_values() const;
   void load_vectors(ops::Backend& backend);
 
   Tensors tensors_;
   Binder binder_;
+  std::vector<Quantised> quantised_;
   ops::Buffer matrix_memory_;
   ops::Buffer vector_memory_;
 };

@@ -11,6 +11,7 @@
 #include "ops/attention.h"
 #include "ops/delta_net.h"
 #include "ops/experts.h"
+#include "ops/lap.h"
 #include "ops/linear.h"
 #include "ops/residual.h"
 #include "ops/step.h"
@@ -42,6 +43,7 @@ class Backend {
 
   /// For people, such as "NVIDIA GeForce RTX 4070" or "AVX2, 6 threads".
   [[nodiscard]] virtual std::string description() const = 0;
+  /// Its most exact, which is the default.
   [[nodiscard]] virtual KvFormat kv_format() const = 0;
   /// Whether it computes in host memory, where weights stay in their mapped file.
   [[nodiscard]] virtual bool is_host() const = 0;
@@ -77,6 +79,7 @@ class Backend {
   virtual void run(const Step& step, const Attend& op) = 0;
   virtual void run(const Step& step, const Route& op) = 0;
   virtual void run(const Step& step, const Experts& op) = 0;
+  virtual void run(const Step& step, const Lap& op) = 0;
 };
 
 }  // namespace varve::ops

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <format>
 
 #include "varve/error.h"
@@ -31,6 +32,10 @@ Buffer HostBackend::place(std::span<Matrix* const> matrices, FunctionRef<void(st
   for (const Matrix* matrix : matrices) done += matrix->bytes();
   progress(done);
   return {};
+}
+
+void HostBackend::run(const Step& /*step*/, const Lap& op) {
+  op.take(std::chrono::steady_clock::now().time_since_epoch().count());
 }
 
 void HostBackend::upload(void* device, const void* host, std::size_t bytes) {

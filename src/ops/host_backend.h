@@ -18,6 +18,9 @@ class HostBackend : public Backend {
   void download(void* host, const void* device, std::size_t bytes) final;
   void finish() final {}
   void replay(std::uint64_t /*key*/, FunctionRef<void()> work) final { work(); }
+
+  using Backend::run;
+  void run(const Step& step, const Lap& op) final;
 };
 
 }  // namespace varve::ops

@@ -18,6 +18,7 @@ void launch(Context& context, const ops::Step& step, const ops::SelectBlocks& op
 void launch(Context& context, const ops::Step& step, const ops::Attend& op);
 void launch(Context& context, const ops::Step& step, const ops::Route& op);
 void launch(Context& context, const ops::Step& step, const ops::Experts& op);
+void launch(Context& context, const ops::Step& step, const ops::Lap& op);
 
 ops::DeviceLimits measure_limits(Stream& stream);
 

@@ -2,12 +2,13 @@
 //
 // Bound by memory for prompts and by latency for generated rows, so a thread keeps its few values in
 // registers and every load is in flight at once.
-#include <algorithm>
+#include <array>
 #include <string>
 
 #include "gpu/kernels/ops.h"
 #include "gpu/kernels/products/linear.h"
 #include "gpu/kernels/products/matmul.h"
+#include "gpu/kernels/streams/streams.h"
 #include "varve/error.h"
 
 namespace varve::gpu::VARVE_TARGET {
@@ -28,9 +29,6 @@ struct FloatRows {
   VARVE_DEVICE void store(std::int64_t row, int quad, const Quad& x) const {
     store_pack(values + row * pitch + 4 * quad, x);
   }
-  [[nodiscard]] VARVE_DEVICE Quad load(std::int64_t row, int quad) const {
-    return load_pack<4>(values + row * pitch + 4 * quad);
-  }
 };
 
 template <class Rows>
@@ -38,6 +36,7 @@ struct Normalise {
   ops::ReadResidual op;
   int streams;
   Rows output;
+  float* scales = nullptr;  ///< [rows, streams], if they are wanted
 };
 
 /// A block applies the pending write to one stream of one row, and normalises it.
@@ -80,6 +79,7 @@ void normalise(Normalise<Rows> arguments) {
 
   const float scale = wave::fast_rsqrt(
       wave::block_sum(squares, wave::shared<float>()) / static_cast<float>(op.width) + op.epsilon);
+  if (arguments.scales != nullptr && wave::thread() == 0) arguments.scales[wave::block_x()] = scale;
   VARVE_UNROLL
   for (int i = 0; i < kQuadsPerThread; ++i) {
     VARVE_UNROLL
@@ -101,20 +101,17 @@ void launch_normalise(Context& context, int rows, const Normalise<Rows>& argumen
                         arguments);
 }
 
-template <class Normed>
 struct Mix {
   int streams;
   int width;
-  Normed normed;
+  const float* normed;
   const float* gates;
   const float* injected;  ///< Null before the head.
   float* output;
   float* write_weights;
 };
 
-template <class Normed>
-VARVE_KERNEL(kMixThreads, 1)
-void mix_streams(Mix<Normed> mix) {
+VARVE_KERNEL(kMixThreads, 1) void mix_streams(Mix mix) {
   wave::await_inputs();
   const std::int64_t row = wave::block_x();
   const int quad = wave::block_y() * kMixThreads + wave::thread();
@@ -128,7 +125,7 @@ void mix_streams(Mix<Normed> mix) {
   for (int stream = 0; stream < mix.streams; ++stream) {
     const std::int64_t at = (row * mix.streams + stream) * mix.width + 4 * quad;
     const Quad gates = load_pack<4>(mix.gates + at);
-    const Quad normed = mix.normed.load(row, stream * mix.width / 4 + quad);
+    const Quad normed = load_pack<4>(mix.normed + at);
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) sum[i] = fmaf(share * wave::sigmoid(gates[i]), normed[i], sum[i]);
   }
@@ -136,46 +133,51 @@ void mix_streams(Mix<Normed> mix) {
   if (injects) mix.write_weights[row * mix.streams + quad] = 2 * wave::sigmoid(injected * share);
 }
 
-void project_down(Context& context, const ops::Step& step, const FloatRows& normed,
-                  std::span<const ops::Projection> down) {
+/// The products with `down` and `inject`.
+std::array<ops::Projection, 2> lowering(Context& context, std::int64_t rows, const ops::ReadStreams& op) {
+  return {{{op.down, context.scratch<float>(rows * op.down.rows)},
+           {op.inject, op.inject.present() ? context.scratch<float>(rows * op.streams) : nullptr}}};
+}
+
+ops::ReadResidual norm_of(const ops::ReadStreams& op) {
+  return {op.width, op.epsilon, op.residual, op.write, op.gain};
+}
+
+void read_generated(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
+  const auto normed = FloatRows::in_scratch(context, step.size, op.up.rows);
+  const ops::Projection up[] = {{op.up, context.scratch<float>(std::int64_t{step.size} * op.up.rows)}};
+  const auto down = lowering(context, step.size, op);
+  launch_normalise<FloatRows>(context, step.size, {norm_of(op), op.streams, normed});
   project(context, step, {normed.values}, down);
-}
-
-void project_down(Context& context, const ops::Step& step, const RoundedRows& normed,
-                  std::span<const ops::Projection> down) {
-  launch_matmul(context, {.input = normed, .rows = step.size, .projections = down});
-}
-
-/// `Normed` is what the down product reads: floats for generated rows, f16 for prompts.
-template <class Normed>
-void read_streams(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
-  const std::int64_t rows = step.size;
-  auto* gates = context.scratch<float>(rows * op.up.rows);
-  const auto normed = Normed::in_scratch(context, rows, op.up.rows);
-  const ops::Projection down[] = {{op.down, context.scratch<float>(rows * op.down.rows)},
-                                  {op.inject, context.scratch<float>(rows * op.streams)}};
-  const ops::Projection up[] = {{op.up, gates}};
-
-  launch_normalise<Normed>(context, step.size,
-                           {{op.width, op.epsilon, op.residual, op.write, op.gain}, op.streams, normed});
-  project_down(context, step, normed, down);
   project(context, step,
           {.values = down[0].output, .kind = Input::Kind::kSilu, .scale = 1 / static_cast<float>(op.streams)},
           up);
-  context.stream.launch(mix_streams<Normed>, {{step.size, ceil_div(op.width, 4 * kMixThreads)}, kMixThreads},
-                        {op.streams, op.width, normed, gates, op.inject.present() ? down[1].output : nullptr,
-                         op.output, op.write_weights});
+  context.stream.launch(
+      mix_streams, {{step.size, ceil_div(op.width, 4 * kMixThreads)}, kMixThreads},
+      {op.streams, op.width, normed.values, up[0].output, down[1].output, op.output, op.write_weights});
 }
 
 }  // namespace
+
+Lowered lower_streams(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
+  const auto normed = RoundedRows::in_scratch(context, step.size, op.up.rows);
+  auto* scales = context.scratch<float>(std::int64_t{step.size} * op.streams);
+  const auto down = lowering(context, step.size, op);
+  launch_normalise<RoundedRows>(context, step.size, {norm_of(op), op.streams, normed, scales});
+  launch_matmul(context, {.input = normed, .rows = step.size, .projections = down});
+  return {scales, down[0].output, down[1].output};
+}
 
 void launch(Context& context, const ops::Step& step, const ops::ReadResidual& op) {
   launch_normalise<FloatRows>(context, step.size, {op, 1, {op.output, op.width}});
 }
 
 void launch(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
-  step.kind == ops::RowKind::kPrompt ? read_streams<RoundedRows>(context, step, op)
-                                     : read_streams<FloatRows>(context, step, op);
+  if (step.kind == ops::RowKind::kGenerated) {
+    read_generated(context, step, op);
+  } else {
+    up_mix(context, activate(context, step.size, op, lower_streams(context, step, op)), op.output);
+  }
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

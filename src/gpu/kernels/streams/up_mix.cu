@@ -1,0 +1,56 @@
+#include "gpu/kernels/streams/up_mix.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+constexpr int kThreads = 128;
+
+struct Activation {
+  Lowered lowered;
+  int rows;
+  int streams;
+  int rank;
+  int pitch;
+  Half* hidden;
+  float* write_weights;
+};
+
+/// A wave takes a row.
+VARVE_KERNEL(kThreads, 1) void activate_rows(Activation a) {
+  wave::await_inputs();
+  const std::int64_t row = wave::block_x() * (kThreads / wave::kLanes) + wave::index();
+  if (row >= a.rows) return;
+  const Input input{.values = a.lowered.values + row * a.rank,
+                    .kind = Input::Kind::kSilu,
+                    .scale = 1 / static_cast<float>(a.streams)};
+  for (int quad = wave::lane(); 4 * quad < a.pitch; quad += wave::kLanes) {
+    const Quad x = 4 * quad < a.rank ? input.read(quad) : Quad{};
+    store_pack<2>(reinterpret_cast<std::uint32_t*>(a.hidden + row * a.pitch) + 2 * quad,
+                  {{wave::pack_halves(x[0], x[1]), wave::pack_halves(x[2], x[3])}});
+  }
+  if (a.lowered.injected == nullptr || wave::lane() >= a.streams) return;
+  const std::int64_t at = row * a.streams + wave::lane();
+  a.write_weights[at] = 2 * wave::sigmoid(a.lowered.injected[at] * input.scale);
+}
+
+struct Floats {
+  float* values;
+
+  VARVE_DEVICE void store(std::int64_t index, const Quad& x) const { store_pack(values + index, x); }
+};
+
+}  // namespace
+
+UpMix activate(Context& context, int rows, const ops::ReadStreams& op, const Lowered& lowered) {
+  const int pitch = round_up(op.up.columns, +wave::Panel::kTerms);
+  auto* hidden = context.scratch<Half>(std::int64_t{rows} * pitch);
+  context.stream.launch(activate_rows, {{ceil_div(rows, kThreads / wave::kLanes)}, kThreads},
+                        {lowered, rows, op.streams, op.up.columns, pitch, hidden, op.write_weights});
+  return {rows, op.streams, op.width, op.up, hidden, pitch, op.residual, lowered.scales, op.gain};
+}
+
+void up_mix(Context& context, const UpMix& mix, float* output) {
+  mixing::launch(context, mix, Floats{output});
+}
+
+}  // namespace varve::gpu::VARVE_TARGET
