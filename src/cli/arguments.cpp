@@ -53,6 +53,32 @@ void add_engine_flags(CLI::App& command, Settings& settings) {
   add_count(command, "--prefill", settings.prefill, 1,
             "Tokens of a prompt read at once; 1 takes the decode path [4k on a card, 512 on the CPU]")
       ->group(group);
+  command.add_option("--kv", settings.kv, "The KV cache's format: f16, int8, k8v4 or q4 [f16]")->group(group);
+  command.add_flag("--hc-q8", settings.hc_q8, "Hold the hyper-connections' matrices as Q8_0")->group(group);
+  command
+      .add_option_function<int>(
+          "--prompt-cache", [&settings](int size) { settings.prompt_cache = size > 0; },
+          "0 reads every prompt from its start")
+      ->transform(count(0))
+      ->type_name("N")
+      ->group(group);
+
+  // Scripts written for Strata pass these.
+  const std::string idle = "Accepted, with no effect";
+  const auto note = [](const std::string& flag, const std::string& fact) {
+    return [text = "note: " + flag + " has no effect: " + fact + "\n"](auto /*value*/) { std::cerr << text; };
+  };
+  command.add_option_function<int>("--spec", note("--spec", "tokens are decoded one at a time"))
+      ->transform(count(0))
+      ->type_name("N")
+      ->group(idle);
+  const std::string no_cache = "all experts are on the device";
+  command.add_option_function<std::string>("--expert-cache", note("--expert-cache", no_cache))
+      ->transform(CLI::IsMember({"auto"}, CLI::ignore_case) | count(0))
+      ->type_name("auto|N")
+      ->group(idle);
+  command.add_flag_function("--expert-cache-per-layer", note("--expert-cache-per-layer", no_cache))
+      ->group(idle);
 }
 
 void add_sampling_flags(CLI::App& command, Sampling& sampling) {
@@ -88,6 +114,8 @@ void add_chat_flags(CLI::App& command, Arguments& arguments) {
 
 void add_serve_flags(CLI::App& command, Arguments& arguments) {
   auto& serve = arguments.serve;
+  command.add_flag("--stdio", serve.stdio,
+                   "Speak a line protocol of token ids on standard input and output, and no HTTP");
   command.add_option("--host", serve.host, "The address to listen on; 0.0.0.0 is all of them [127.0.0.1]");
   add_count(command, "--port", serve.port, 0, "0 takes any free port [8080]")->check(CLI::Range(0, 65535));
   add_count(command, "--queue", serve.queue, 0, "Requests that may wait for the engine [256]");
@@ -113,6 +141,7 @@ void add_bench_flags(CLI::App& command, Arguments& arguments) {
       ->allow_extra_args(false);
   add_count(command, "--depth", tests.depth, 0, "Tokens in the context before each test [0]");
   add_count(command, "--repeat", tests.repeat, 1, "Timed runs of each test, after one to warm up [3]");
+  command.add_flag("--phases", tests.phases, "Also time each phase of the forward pass");
   command.add_flag("--json", arguments.bench.json, "Print JSON");
 }
 

@@ -32,6 +32,7 @@ struct Arguments {
     int port = 8080;
     int queue = 256;
     server::Access access;
+    bool stdio = false;
   } serve;
 
   struct {

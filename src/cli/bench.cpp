@@ -1,6 +1,8 @@
 #include <format>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <utility>
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -19,6 +21,18 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+/// Each phase, and then the device's total and the wall time.
+std::vector<std::pair<std::string_view, double>> milliseconds(const model::PhaseSeconds& seconds) {
+  std::vector<std::pair<std::string_view, double>> lines;
+  lines.reserve(seconds.size() + 2);
+  for (std::size_t i = 0; i < seconds.size(); ++i)
+    lines.emplace_back(model::kPhaseNames[i], 1e3 * seconds[i]);
+  const double wall = 1e3 * std::accumulate(seconds.begin(), seconds.end(), 0.0);
+  lines.emplace_back("device_total", wall - 1e3 * seconds[static_cast<int>(model::Phase::kHost)]);
+  lines.emplace_back("wall", wall);
+  return lines;
+}
+
 void print_json(const BenchmarkReport& report, int depth) {
   Json results = Json::array();
   for (const Measurement& m : report.measurements) {
@@ -31,6 +45,9 @@ void print_json(const BenchmarkReport& report, int depth) {
                        {"runs", m.rates.size()},
                        {is_prompt(m) ? "flops_per_token" : "bytes_per_token", m.work_per_token},
                        {"share_of_limit", or_null(m.share_of_limit())}});
+    if (!m.phases) continue;
+    for (const auto& [name, time] : milliseconds(*m.phases))
+      results.back()["phase_milliseconds"][name] = time;
   }
   const Json all{{"model", report.model},
                  {"device", report.device},
@@ -78,6 +95,13 @@ void print_table(const BenchmarkReport& report, int depth) {
     std::cout << std::format("{} {:>8} {:>10.1f} {:>21}   {}\n", is_prompt(m) ? "prompt" : "decode", m.tokens,
                              m.median(), std::format("{:.1f} to {:.1f}", m.rates.front(), m.rates.back()),
                              work_done(m));
+  }
+  for (const Measurement& m : report.measurements) {
+    if (!m.phases) continue;
+    std::cout << (is_prompt(m) ? std::format("\nmilliseconds for a prompt of {}\n", m.tokens)
+                               : std::format("\nmilliseconds for each of {} decoded tokens\n", m.tokens));
+    for (const auto& [name, time] : milliseconds(*m.phases))
+      std::cout << std::format("  {:<13}{:>10.3f}\n", name, time);
   }
 }
 

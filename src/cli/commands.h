@@ -11,6 +11,7 @@ int inspect(const Arguments& arguments);
 int logits(const Arguments& arguments);
 int perplexity(const Arguments& arguments);
 int serve(const Arguments& arguments);
+int serve_stdio(const Arguments& arguments);
 int tokenize(const Arguments& arguments);
 
 }  // namespace varve::cli

@@ -10,6 +10,7 @@ namespace varve::cli {
 
 int serve(const Arguments& arguments) {
   const auto& flags = arguments.serve;
+  if (flags.stdio) return serve_stdio(arguments);
   // Whatever is wrong with the address or the flags comes out before the long load.
   server::Listener listener(flags.host, flags.port, {});
   server::Guard guard(flags.access, listener.is_loopback());

@@ -126,5 +126,22 @@ TEST(Bench, PrintsATable) {
                 _));
 }
 
+TEST(Bench, PhasesAddUpToTheWallTime) {
+  const auto report = Json::parse(
+      run_varve({"bench", "--prompt", "16", "--decode", "4", "--repeat", "1", "--phases", "--json"}).out);
+  ASSERT_EQ(report["results"].size(), 2);
+  for (const auto& result : report["results"]) {
+    const auto& phases = result.at("phase_milliseconds");
+    double sum = 0;
+    for (const char* name : {"residual", "ngrams", "projections", "delta_net", "indexer", "attention",
+                             "router", "experts", "head"}) {
+      EXPECT_GT(phases.at(name), 0) << name;
+      sum += phases[name].get<double>();
+    }
+    EXPECT_NEAR(phases.at("device_total"), sum, 1e-6);
+    EXPECT_NEAR(phases.at("wall"), sum + phases.at("host").get<double>(), 1e-6);
+  }
+}
+
 }  // namespace
 }  // namespace varve::test
