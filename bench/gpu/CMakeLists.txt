@@ -1,0 +1,20 @@
+# Without CUDA all this is built on the simulator, where only the test means anything.
+set(kernels expand.cu mixes.cu plain_attention.cu)
+add_library(varve_variants STATIC ${kernels} problems.cpp variants.cpp ${PROJECT_SOURCE_DIR}/tests/ops/random_inputs.cpp)
+target_include_directories(varve_variants PUBLIC ${PROJECT_SOURCE_DIR}/bench ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(varve_variants PUBLIC varve_gpu)
+if(NOT VARVE_CUDA)
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+  target_link_libraries(varve_variants PUBLIC varve_gpu_simulator)
+  target_compile_definitions(varve_variants PUBLIC $<TARGET_PROPERTY:varve_gpu_simulator,COMPILE_DEFINITIONS>)
+  target_compile_options(varve_variants PRIVATE $<TARGET_PROPERTY:varve_gpu_simulator,COMPILE_OPTIONS>)
+  set(only_on_request EXCLUDE_FROM_ALL)
+endif()
+
+add_executable(kernel_bench ${only_on_request} kernel_bench.cpp)
+target_link_libraries(kernel_bench PRIVATE varve_variants)
+add_executable(model_bench ${only_on_request} model_bench.cpp)
+target_link_libraries(model_bench PRIVATE varve_variants varve_engine)
+
+find_package(GTest REQUIRED)
+varve_test(variants SOURCES variants_test.cpp USES varve_variants)
