@@ -100,14 +100,14 @@ class Bench {
     const int pages = ceil_div(position + kPromptRows, ops::kPageTokens);
     auto* table = array<std::int32_t>(pages);
     std::iota(table, table + pages, 0);
-    ops::Attend op{.heads = kHeads,
-                   .epsilon = 1e-6F,
-                   .cache = {.heads = 2, .head_width = kWidth, .table = {table, pages}}};
+    ops::Attend op{
+        .heads = kHeads, .epsilon = 1e-6F, .cache = {ops::KvFormat::kF16, 2, kWidth, {table, pages}}};
     op.query_gate = op.key = op.value = op.query_gain = op.key_gain =
         values(kPromptRows * kHeads * 2 * kWidth);
     op.rotation = {32, op.key};
-    op.cache.keys = array<std::byte>(pages * op.cache.page_bytes());
-    op.cache.values = array<std::byte>(pages * op.cache.page_bytes());
+    for (ops::Cells* cells : {&op.cache.keys, &op.cache.values}) {
+      cells->memory = array<std::uint8_t>(pages * op.cache.page_bytes(*cells));
+    }
     op.output = values(kPromptRows * kHeads * kWidth);
     report_rows("attention at " + std::to_string(position), op, position);
   }

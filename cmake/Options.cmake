@@ -11,6 +11,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Most of a file's time goes to the standard library's templates, which the files of a batch share.
+option(CMAKE_UNITY_BUILD "Compile a library's files in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+# g++ takes a batched source file for a header, where this would matter.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+
 # Decoded experts give equal bits everywhere, so the compiler may never fuse a multiply and an add.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>")
 # Ops take their arguments by name, and a field left out is empty on purpose.
@@ -22,10 +28,6 @@ if(VARVE_SANITIZE)
   # With sanitizers, g++ gives this warning wrongly inside the standard library.
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${VARVE_SANITIZE})
-endif()
-
-if(VARVE_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 if(VARVE_CUDA)
@@ -44,4 +46,8 @@ function(varve_layer name)
   add_library(varve_${name} STATIC ${arg_SOURCES})
   target_include_directories(varve_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(varve_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})
+  # Counting comparisons would only slow the arithmetic.
+  if(VARVE_FUZZ AND name MATCHES "^(base|gguf|text|model|web|routes)$")
+    target_compile_options(varve_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
 endfunction()

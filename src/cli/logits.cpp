@@ -17,7 +17,7 @@
 namespace varve::cli {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 std::vector<Token> parse_tokens(const std::string& text) {
   const std::string remedy = "give a JSON array of token ids, such as `varve tokenize` prints";

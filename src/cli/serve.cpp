@@ -1,5 +1,4 @@
 #include <iostream>
-#include <syncstream>
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -19,7 +18,7 @@ int serve(const Arguments& arguments) {
   load(model, engine);
 
   server::EngineBackend backend(engine);
-  const auto log = [](const std::string& line) { std::osyncstream(std::cerr) << line << '\n'; };
+  const auto log = [](const std::string& line) { std::cerr << line + '\n'; };
   server::Service service(model, backend, std::move(guard), {.max_waiting = flags.queue, .log = log});
   listener.stop_on_signals();
   log("listening on " + listener.url());

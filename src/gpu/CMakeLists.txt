@@ -1,4 +1,6 @@
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cu)
+# Kernels name their constants alike, and gain little from sharing a batch.
+set(CMAKE_UNITY_BUILD OFF)
 set(portable_sources ${kernels})
 foreach(source context.cpp kernel_backend.cpp weight_upload.cpp)
   list(APPEND portable_sources ${CMAKE_CURRENT_SOURCE_DIR}/${source})

@@ -5,6 +5,7 @@
 #include <format>
 
 #include "base/printable.h"
+#include "model/geometry.h"
 #include "quant/dequantize.h"
 #include "varve/error.h"
 
@@ -12,7 +13,6 @@ namespace varve::model {
 namespace {
 
 constexpr std::string_view kWeight = ".weight";
-constexpr const char* kUsePublished = "use a published GGUF of this model, or convert it again";
 
 using Dims = std::array<std::int64_t, gguf::kMaxRank>;
 

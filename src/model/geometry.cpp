@@ -26,8 +26,6 @@ constexpr int kMaxVocabulary = 1 << 22;
 constexpr std::int64_t kMaxTableRows = std::int64_t{1} << 40;
 constexpr int kWidthStep = 32;
 
-constexpr const char* kUsePublished = "use a published GGUF of this model, or convert it again";
-
 /// The keys under the architecture's prefix.
 class Keys {
  public:

@@ -9,6 +9,9 @@
 
 namespace varve::model {
 
+/// The remedy for a file whose keys or tensors do not fit together.
+constexpr const char* kUsePublished = "use a published GGUF of this model, or convert it again";
+
 using Token = std::int32_t;
 
 enum class Architecture : std::uint8_t { kQwen4Exp, kQwen35Moe, kQwen35 };

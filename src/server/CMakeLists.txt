@@ -2,7 +2,7 @@ find_package(Boost CONFIG REQUIRED)
 
 add_subdirectory(web)
 
-# The routes need no socket and no device, so the fuzzer builds neither. Whoever links them supplies Model.
+# The routes need no socket, so the fuzzer builds none. Whoever links them supplies Model.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp dialects/*.cpp)
 varve_layer(routes SOURCES ${sources} USES varve_text PRIVATE varve_web)
 

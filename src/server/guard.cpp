@@ -12,7 +12,7 @@
 namespace varve::server {
 namespace {
 
-constexpr std::size_t kQuotedBytes = 100;
+constexpr std::size_t kQuotedHeaderBytes = 100;
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -93,12 +93,12 @@ bool Guard::allows_origin(const HttpRequest& request) const {
 
 void Guard::check_source(const HttpRequest& request) const {
   if (!allows_host(request)) {
-    throw Refusal(403,
-                  "the Host " + printable(*request.header("host"), kQuotedBytes) + " is not this machine",
-                  "use localhost, or start the server with --allow-host or --api-key");
+    throw Refusal(
+        403, "the Host " + printable(*request.header("host"), kQuotedHeaderBytes) + " is not this machine",
+        "use localhost, or start the server with --allow-host or --api-key");
   }
   if (const auto origin = request.header("origin"); origin && !allows_origin(request)) {
-    throw Refusal(403, "the Origin " + printable(*origin, kQuotedBytes) + " may not call this server",
+    throw Refusal(403, "the Origin " + printable(*origin, kQuotedHeaderBytes) + " may not call this server",
                   "start the server with --allow-origin to let it");
   }
 }

@@ -13,7 +13,7 @@ namespace {
 
 using Tree = nlohmann::ordered_json;
 
-constexpr std::size_t kQuotedBytes = 60;
+constexpr std::size_t kQuotedValueBytes = 60;
 
 /// Counts brackets, colons and commas outside strings, so that the parser never meets a text past the limits.
 void check_size(std::string_view text) {
@@ -47,7 +47,7 @@ void check_size(std::string_view text) {
 
 std::string found(const Tree& value) {
   if (value.is_structured()) return std::string("an ") + value.type_name();
-  return printable(value.dump(), kQuotedBytes);
+  return printable(value.dump(), kQuotedValueBytes);
 }
 
 }  // namespace
@@ -141,7 +141,7 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
   if (!value_) return members;
   expect(is_object(), "an object");
   for (const auto& [name, value] : value_->get_ref<const Tree::object_t&>()) {
-    members.emplace_back(name, child(value, path_ + '.' + printable(name, kQuotedBytes)));
+    members.emplace_back(name, child(value, path_ + '.' + printable(name, kQuotedValueBytes)));
   }
   return members;
 }

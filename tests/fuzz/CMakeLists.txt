@@ -8,6 +8,7 @@ foreach(source ${sources})
   cmake_path(GET source STEM target)
   if(VARVE_FUZZ)
     add_executable(${target} ${source})
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer)
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
     add_dependencies(fuzzers ${target})
 
@@ -26,9 +27,5 @@ foreach(source ${sources})
   target_link_libraries(${target} PRIVATE varve_gguf varve_text)
 endforeach()
 
-target_link_libraries(request_fuzz PRIVATE varve_routes varve_model)
+target_link_libraries(request_fuzz PRIVATE varve_routes varve_engine)
 target_compile_definitions(request_fuzz PRIVATE VARVE_DEMO="${PROJECT_SOURCE_DIR}/demo/tiny-flash-Q4.gguf")
-if(VARVE_FUZZ)
-  # Model alone: the rest of the engine would bring every kernel into this build.
-  target_sources(request_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src/engine/model.cpp)
-endif()

@@ -5,7 +5,7 @@
 #include "ops/harness.h"
 #include "ops/paged_inputs.h"
 
-namespace varve::test {
+namespace varve::test::attention {
 namespace {
 
 using ops::KvFormat;
@@ -202,4 +202,4 @@ TEST_P(AttentionTest, AGeneratedRowIgnoresItsCompany) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::attention

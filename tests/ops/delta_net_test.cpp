@@ -4,7 +4,7 @@
 #include "ops/harness.h"
 #include "ops/random_rows.h"
 
-namespace varve::test {
+namespace varve::test::delta_net {
 namespace {
 
 using ops::OutputGate;
@@ -196,4 +196,4 @@ TEST_P(DeltaNetTest, SmallAndLargeValuesKeepTheirPrecision) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::delta_net

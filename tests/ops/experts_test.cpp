@@ -7,7 +7,7 @@
 #include "ops/exact_expert.h"
 #include "ops/harness.h"
 
-namespace varve::test {
+namespace varve::test::experts {
 namespace {
 
 using ops::RowKind;
@@ -191,4 +191,4 @@ TEST_P(ExpertsTest, ADenseNetworkStandsAlone) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::experts

@@ -2,7 +2,7 @@
 
 #include "ops/harness.h"
 
-namespace varve::test {
+namespace varve::test::linear {
 namespace {
 
 using ops::RowKind;
@@ -110,4 +110,4 @@ TEST_P(LinearTest, ARowDoesNotDependOnItsCompany) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::linear

@@ -3,7 +3,7 @@
 #include "ops/harness.h"
 #include "ops/random_rows.h"
 
-namespace varve::test {
+namespace varve::test::ngrams {
 namespace {
 
 using ops::RowKind;
@@ -118,4 +118,4 @@ TEST_P(NgramsTest, AGeneratedRowIgnoresItsCompany) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::ngrams

@@ -1,6 +1,6 @@
 #include "ops/harness.h"
 
-namespace varve::test {
+namespace varve::test::residual {
 namespace {
 
 using ops::RowKind;
@@ -119,4 +119,4 @@ TEST_P(ResidualTest, AGeneratedRowDoesNotDependOnItsCompany) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::residual

@@ -7,7 +7,7 @@
 #include "ops/paged_inputs.h"
 #include "ops/reference/vector_math.h"
 
-namespace varve::test {
+namespace varve::test::select_blocks {
 namespace {
 
 using ops::RowKind;
@@ -207,4 +207,4 @@ TEST_P(SelectBlocksTest, AGeneratedRowIgnoresItsCompany) {
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::select_blocks

@@ -14,7 +14,7 @@ using Parts = std::pair<std::string, std::string>;  ///< The reasoning and the a
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-Parts parse(std::string_view reply, bool in_reasoning, std::size_t piece_size = 1000) {
+Parts split(std::string_view reply, bool in_reasoning, std::size_t piece_size = 1000) {
   ThinkParser parser(in_reasoning);
   Parts parts;
   const auto take = [&](const std::vector<ReplyEvent>& events) {
@@ -40,14 +40,14 @@ Parts parse_by_pattern(std::string reply, bool in_reasoning) {
 }
 
 TEST(ThinkParser, SplitsReasoningFromTheAnswer) {
-  EXPECT_EQ(parse("a\n\nb\n</think>\n\n  c\n", true), Parts("a\n\nb", "  c\n"));
-  EXPECT_EQ(parse("\n</think>\n\nc", true), Parts("", "c"));
-  EXPECT_EQ(parse("<think>\na\n</think>\n\nc", false), Parts("a", "c"));
+  EXPECT_EQ(split("a\n\nb\n</think>\n\n  c\n", true), Parts("a\n\nb", "  c\n"));
+  EXPECT_EQ(split("\n</think>\n\nc", true), Parts("", "c"));
+  EXPECT_EQ(split("<think>\na\n</think>\n\nc", false), Parts("a", "c"));
 }
 
 TEST(ThinkParser, LeavesTagsInTheAnswerAlone) {
-  EXPECT_EQ(parse("\nsay <think> and </think>", false), Parts("", "\nsay <think> and </think>"));
-  EXPECT_EQ(parse("a</think>b</think><think>", true), Parts("a", "b</think><think>"));
+  EXPECT_EQ(split("\nsay <think> and </think>", false), Parts("", "\nsay <think> and </think>"));
+  EXPECT_EQ(split("a</think>b</think><think>", true), Parts("a", "b</think><think>"));
 }
 
 TEST(ThinkParser, HoldsBackOnlyWhatMayBeATag) {
@@ -75,7 +75,7 @@ TEST(ThinkParser, GivesTheSamePartsHoweverTheReplyIsCut) {
     const bool in_reasoning = round % 2 == 0;
     const Parts expected = parse_by_pattern(reply, in_reasoning);
     for (const std::size_t piece_size : {1, 2, 3, 7, 1000}) {
-      ASSERT_EQ(parse(reply, in_reasoning, piece_size), expected) << reply;
+      ASSERT_EQ(split(reply, in_reasoning, piece_size), expected) << reply;
     }
   }
 }

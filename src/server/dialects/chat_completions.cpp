@@ -35,7 +35,7 @@ Message read_one_message(const Field& entry) {
   return message;
 }
 
-void read_tool_choice(const Field& choice, Job& job) {
+void read_chat_tool_choice(const Field& choice, Job& job) {
   if (!choice.is_object()) {
     read_tool_mode(choice, job);
   } else if (choice["type"].string_or("") == "allowed_tools") {
@@ -51,7 +51,7 @@ void read_tool_choice(const Field& choice, Job& job) {
   }
 }
 
-void refuse_what_we_lack(const Field& body) {
+void refuse_unserved_chat_fields(const Field& body) {
   for (const char* name : {"audio", "web_search_options", "moderation"}) {
     if (body[name]) body[name].unsupported("leave it out");
   }
@@ -138,7 +138,7 @@ class ChatWriter final : public ChoicesWriter {
 }  // namespace
 
 Job read_openai_chat(const Field& body) {
-  refuse_what_we_lack(body);
+  refuse_unserved_chat_fields(body);
   Job job = read_common(body);
   for (const Field& entry : body["messages"].required().items()) {
     job.chat.messages.push_back(read_one_message(entry));
@@ -154,7 +154,7 @@ Job read_openai_chat(const Field& body) {
     const Field schema = tool["function"]["parameters"];
     declare(read_tool(tool["function"], schema), schema, false, job);
   }
-  read_tool_choice(body["tool_choice"], job);
+  read_chat_tool_choice(body["tool_choice"], job);
   job.request.tool_choice.parallel = body["parallel_tool_calls"].boolean_or(true);
 
   read_effort(body["reasoning"]["effort"], job);

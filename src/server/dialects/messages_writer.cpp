@@ -38,7 +38,7 @@ const char* stop_reason(const Reply& reply) {
 }
 
 /// Here the input does not include what was cached.
-Json usage_of(const Usage& usage) {
+Json anthropic_usage(const Usage& usage) {
   return Json::object({{"input_tokens", usage.prompt - usage.cached},
                        {"cache_creation_input_tokens", 0},
                        {"cache_read_input_tokens", usage.cached},
@@ -82,7 +82,7 @@ class MessageWriter final : public Writer {
     if (!streams()) set_body(message(usage));
     emit("message_delta",
          {{"delta", Json::object({{"stop_reason", stop_reason_}, {"stop_sequence", stop_sequence_}})},
-          {"usage", usage_of(usage)}});
+          {"usage", anthropic_usage(usage)}});
     emit("message_stop", {});
   }
 
@@ -131,7 +131,7 @@ class MessageWriter final : public Writer {
                          {"content", content_},
                          {"stop_reason", stop_reason_},
                          {"stop_sequence", stop_sequence_},
-                         {"usage", usage_of(usage)}});
+                         {"usage", anthropic_usage(usage)}});
   }
 
   void emit(std::string_view type, std::initializer_list<Json::Member> members) {

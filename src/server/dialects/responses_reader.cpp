@@ -22,7 +22,7 @@ bool is_search(const Field& tool, std::string_view execution) {
   return tool["type"].string() == kSearchTool && tool["execution"].string_or("server") == execution;
 }
 
-void refuse_what_we_lack(const Field& body) {
+void refuse_unserved_response_fields(const Field& body) {
   for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
     if (body[name]) body[name].unsupported("the server stores nothing, so send the whole chat as input");
   }
@@ -201,7 +201,7 @@ Json repeated_settings(const Field& body, const Job& job) {
 }  // namespace
 
 Order read_response(const Field& body, const Model& model) {
-  refuse_what_we_lack(body);
+  refuse_unserved_response_fields(body);
   Job job = read_common(body);
   ResponseShape shape;
   RequestReader reader(job, shape);

@@ -32,7 +32,7 @@ class CustomInput {
   std::string held_;
 };
 
-Json usage_of(const Usage& usage) {
+Json response_usage(const Usage& usage) {
   return Json::object(
       {{"input_tokens", usage.prompt},
        {"input_tokens_details", Json::object({{"cached_tokens", usage.cached}, {"cache_write_tokens", 0}})},
@@ -82,7 +82,7 @@ class ResponseWriter final : public Writer {
 
   void end(const Usage& usage) override {
     const std::string status = cut_short_ ? "incomplete" : "completed";
-    const Json whole = response(status, usage_of(usage));
+    const Json whole = response(status, response_usage(usage));
     if (!streams()) set_body(whole);
     emit("response." + status, {{"response", whole}});
   }

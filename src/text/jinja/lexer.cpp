@@ -12,9 +12,6 @@
 namespace varve::text::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
 bool is_name_byte(char byte) {
@@ -56,7 +53,7 @@ class Lexer {
         lex_tag(opener == '%');
       }
     }
-    emit(Kind::kEnd, "the end");
+    emit(Lexeme::Kind::kEnd, "the end");
     return std::move(lexemes_);
   }
 
@@ -82,7 +79,7 @@ class Lexer {
       at_ = next;
   }
 
-  void emit(Kind kind, std::string_view text) {
+  void emit(Lexeme::Kind kind, std::string_view text) {
     lexemes_.push_back({.kind = kind, .line = line(), .text = std::string(text)});
   }
 
@@ -109,7 +106,7 @@ class Lexer {
         data = data.substr(0, line_start);
       }
     }
-    if (!data.empty()) emit(Kind::kData, data);
+    if (!data.empty()) emit(Lexeme::Kind::kData, data);
     mark_ = tag;
     return opener;
   }
@@ -162,7 +159,7 @@ class Lexer {
   void lex_tag(bool is_block) {
     const int first_line = line();
     const std::string close = is_block ? "%}" : "}}";
-    emit(is_block ? Kind::kBlockBegin : Kind::kOutputBegin, is_block ? "{%" : "{{");
+    emit(is_block ? Lexeme::Kind::kBlockBegin : Lexeme::Kind::kOutputBegin, is_block ? "{%" : "{{");
     int open_braces = 0;
     for (skip_space(), mark_ = at_; open_braces > 0 || !accept_close(close, is_block);
          skip_space(), mark_ = at_) {
@@ -173,14 +170,14 @@ class Lexer {
         lex_number();
       } else if (is_name_byte(peek())) {
         while (is_name_byte(peek())) ++at_;
-        emit(Kind::kName, source_.substr(mark_, at_ - mark_));
+        emit(Lexeme::Kind::kName, source_.substr(mark_, at_ - mark_));
       } else if (peek() == '"' || peek() == '\'') {
         lex_string();
       } else {
         lex_symbol();
       }
     }
-    emit(Kind::kTagEnd, close);
+    emit(Lexeme::Kind::kTagEnd, close);
   }
 
   void lex_symbol() {
@@ -188,7 +185,7 @@ class Lexer {
     if (std::ranges::none_of(kPairs, [this](std::string_view pair) { return accept(pair); })) {
       next_character(source_, at_);
     }
-    emit(Kind::kSymbol, source_.substr(mark_, at_ - mark_));
+    emit(Lexeme::Kind::kSymbol, source_.substr(mark_, at_ - mark_));
   }
 
   void skip_digits() {
@@ -210,7 +207,7 @@ class Lexer {
     }
     std::string digits(source_.substr(mark_, at_ - mark_));
     std::erase(digits, '_');
-    emit(at_ == integer_end ? Kind::kInteger : Kind::kFloat, digits);
+    emit(at_ == integer_end ? Lexeme::Kind::kInteger : Lexeme::Kind::kFloat, digits);
   }
 
   void lex_string() {
@@ -224,7 +221,7 @@ class Lexer {
         text += source_[at_++];
       }
     }
-    emit(Kind::kString, text);
+    emit(Lexeme::Kind::kString, text);
   }
 
   // Python's escapes. The backslash of an unknown one stays.

@@ -13,8 +13,6 @@
 namespace varve::text::jinja {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 /// The part of a text that is still to be read, from either end.
 struct Remainder {
   std::string_view bytes;

@@ -10,6 +10,8 @@
 
 namespace varve::text::jinja {
 
+constexpr std::size_t kNowhere = std::string_view::npos;
+
 enum class Side : std::uint8_t { kLeft, kRight, kBoth };
 
 bool is_space(char32_t character);
