@@ -30,7 +30,7 @@ bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {
 
 /// Q8_0 blocks of every code under every `stride`th scale, after `offset` bytes; and their values.
 struct EveryPair {
-  EveryPair(int stride, int offset) : blocks(offset) {
+  EveryPair(int stride, std::size_t offset) : blocks(offset) {
     for (int scale = 0; scale <= 0xFFFF; scale += stride) {
       for (int code = 0; code <= 0xFF; ++code) {
         if (code % 32 == 0)

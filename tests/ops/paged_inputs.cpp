@@ -43,7 +43,7 @@ std::vector<float> rotation_at(int position) {
   return row;
 }
 
-std::vector<float> random_rows(const std::vector<Run>& runs, int input, int width) {
+std::vector<float> token_rows(const std::vector<Run>& runs, int input, int width) {
   return for_rows(runs, [&](int sequence, int position) {
     return random_values(width, token_seed(input, sequence, position));
   });

@@ -59,7 +59,7 @@ auto for_rows(const std::vector<Run>& runs, Row row) {
 }
 
 /// `width` random values for each row of the runs.
-std::vector<float> random_rows(const std::vector<Run>& runs, int input, int width);
+std::vector<float> token_rows(const std::vector<Run>& runs, int input, int width);
 
 ops::Rotation rotations(Device& device, const std::vector<Run>& runs);
 

@@ -60,11 +60,11 @@ class Indexer {
   /// Each row's list. One that was not written holds -1.
   std::vector<std::int32_t> select(RowKind kind, const std::vector<Run>& runs, float query_scale = 1) {
     const ops::Step step = device_.step(kind, runs);
-    std::vector<float> query = random_rows(runs, 1, op_.heads * kWidth);
+    std::vector<float> query = token_rows(runs, 1, op_.heads * kWidth);
     for (float& value : query) value *= query_scale;
     op_.rotation = rotations(device_, runs);
     op_.query = device_.copy(query);
-    op_.key = device_.copy(random_rows(runs, 2, kWidth));
+    op_.key = device_.copy(token_rows(runs, 2, kWidth));
     op_.selected = device_.blank<std::int32_t>(std::int64_t{step.size} * op_.budget);
     device_->run(step, op_);
     return device_.read(op_.selected, std::int64_t{step.size} * op_.budget);
@@ -88,7 +88,7 @@ class Indexer {
 };
 
 std::vector<float> scores_of(int heads, int sequence, int position, std::span<const float> keys) {
-  const std::vector<float> raw = random_rows({{sequence, position, 1}}, 1, heads * kWidth);
+  const std::vector<float> raw = token_rows({{sequence, position, 1}}, 1, heads * kWidth);
   const std::vector<float> turn = rotation_at(position);
   std::vector<float> scores((position + 1) / kBlockTokens);
   for (std::size_t first = 0; first < raw.size(); first += kWidth) {
