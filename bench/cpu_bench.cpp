@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "cpu/backend.h"
-#include "ops/random_inputs.h"
+#include "selftest/random_inputs.h"
 
 namespace varve {
 namespace {
@@ -122,14 +122,14 @@ class Bench {
   }
 
   float* values(std::int64_t count) {
-    static const std::vector<float> kPattern = test::random_values(100'003, 1);
+    static const std::vector<float> kPattern = selftest::random_values(100'003, 1);
     auto* result = array<float>(count);
     for (std::int64_t i = 0; i < count; ++i) result[i] = kPattern[i % std::ssize(kPattern)];
     return result;
   }
 
   ops::Matrix stack(Type type, int rows, int columns, std::int64_t bytes) {
-    const test::RandomMatrix pattern(type, 32, columns, 1);
+    const selftest::RandomMatrix pattern(type, 32, columns, 1);
     const std::int64_t stride = rows * pattern.view().row_bytes();
     const auto count = static_cast<int>(bytes / stride);
     auto* data = array<std::uint8_t>(count * stride);

@@ -30,6 +30,10 @@ if(VARVE_SANITIZE)
   add_link_options(-fsanitize=${VARVE_SANITIZE})
 endif()
 
+if(VARVE_CUDA AND VARVE_HIP)
+  message(FATAL_ERROR "A build drives the cards of one maker: turn off VARVE_CUDA or VARVE_HIP")
+endif()
+
 if(VARVE_CUDA)
   # Hopper's own matrix instructions need the target with the "a".
   list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90(-real)?$" "90a-real")
@@ -50,4 +54,12 @@ function(varve_layer name)
   if(VARVE_FUZZ AND name MATCHES "^(base|gguf|text|model|web|routes)$")
     target_compile_options(varve_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
+endfunction()
+
+# varve_join(OUTPUT SOURCES...) writes one source file that holds all the others.
+function(varve_join output)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/JoinSources.cmake)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ REGEX "^[^/]")
+  add_custom_command(OUTPUT ${output} DEPENDS ${ARGN} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} "-DSOURCES=${ARGN}" -P ${script})
 endfunction()

@@ -4,17 +4,18 @@ include(GoogleTest)
 
 add_subdirectory(support)
 
-# varve_test(NAME SOURCES ... USES ...) declares the program NAME_test, whose tests carry the label NAME.
+# varve_test(NAME SOURCES ... USES ... [DISCOVERY ...]) declares the program NAME_test, whose tests carry the label
+# NAME. DISCOVERY has further options for gtest_discover_tests.
 function(varve_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;DISCOVERY")
   add_executable(${name}_test ${arg_SOURCES})
   target_compile_options(${name}_test PRIVATE -O1)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} varve_test_support GTest::gmock_main)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES ${arg_DISCOVERY}
                        PROPERTIES LABELS ${name} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
-foreach(layer base quant gguf text ops cpu gpu model engine server cli)
+foreach(layer base quant gguf text ops cpu gpu selftest model engine server cli)
   add_subdirectory(${layer})
 endforeach()
 add_subdirectory(fuzz)

@@ -1,8 +1,8 @@
 # Without CUDA all this is built on the simulator, where only the test means anything.
 set(kernels expand.cu mixes.cu plain_attention.cu)
-add_library(varve_variants STATIC ${kernels} problems.cpp variants.cpp ${PROJECT_SOURCE_DIR}/tests/ops/random_inputs.cpp)
-target_include_directories(varve_variants PUBLIC ${PROJECT_SOURCE_DIR}/bench ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(varve_variants PUBLIC varve_gpu)
+add_library(varve_variants STATIC ${kernels} problems.cpp variants.cpp)
+target_include_directories(varve_variants PUBLIC ${PROJECT_SOURCE_DIR}/bench)
+target_link_libraries(varve_variants PUBLIC varve_gpu varve_workbench)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT VARVE_CUDA)
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
@@ -19,3 +19,16 @@ target_link_libraries(model_bench PRIVATE varve_variants varve_engine)
 
 find_package(GTest REQUIRED)
 varve_test(variants SOURCES variants_test.cpp USES varve_variants)
+
+# The engine's own mix and scoring again, on each generation of AMD's cards.
+set(CMAKE_UNITY_BUILD OFF)
+foreach(generation gfx906 gfx11 gfx12)
+  set(simulator varve_gpu_simulated_${generation})
+  set(joined ${CMAKE_CURRENT_BINARY_DIR}/${generation}.cpp)
+  varve_join(${joined} ${kernels} problems.cpp variants.cpp variants_test.cpp)
+  varve_test(variants_${generation} SOURCES ${joined} USES ${simulator} varve_gpu varve_workbench
+             DISCOVERY TEST_SUFFIX /${generation} TEST_FILTER *TheFusedMix*:*Scoring*)
+  target_include_directories(variants_${generation}_test PRIVATE ${PROJECT_SOURCE_DIR}/bench)
+  target_compile_definitions(variants_${generation}_test PRIVATE $<TARGET_PROPERTY:${simulator},COMPILE_DEFINITIONS>)
+  target_compile_options(variants_${generation}_test PRIVATE $<TARGET_PROPERTY:${simulator},COMPILE_OPTIONS>)
+endforeach()

@@ -39,7 +39,7 @@ void time_expansion() {
   constexpr int kMatrices = 192;
   Card card;
   Context& context = card.backend.begin_op();
-  const test::RandomMatrix random(quant::Type::Q8_0, 320, 4 * kWidth, 1);
+  const selftest::RandomMatrix random(quant::Type::Q8_0, 320, 4 * kWidth, 1);
   const ops::Matrix& view = random.view();
   const int values = view.rows * view.columns;
   const std::uint8_t* blocks =

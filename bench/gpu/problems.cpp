@@ -18,7 +18,7 @@ std::uint8_t* random_cells(Card& card, ops::Cells cells, std::int64_t count) {
   std::vector<std::uint8_t> bytes(std::size_t{kDistinct} * cells.cell_bytes());
   cells.memory = bytes.data();
   for (int cell = 0; cell < kDistinct; ++cell) {
-    ops::encode(cells.encoding, test::random_values(cells.width, cell), cells.codes(cell),
+    ops::encode(cells.encoding, selftest::random_values(cells.width, cell), cells.codes(cell),
                 cells.scales(cell));
   }
   return card.repeat(bytes, count * cells.cell_bytes());
@@ -28,7 +28,7 @@ std::uint8_t* random_cells(Card& card, ops::Cells cells, std::int64_t count) {
 
 MixProblem::MixProblem(Card& card, int rows, int width)
     : lowered(card.random(std::int64_t{rows} * kRank, 2 * kStreams)) {
-  const test::RandomMatrix matrix(quant::Type::Q8_0, kStreams * width, kRank, 1);
+  const selftest::RandomMatrix matrix(quant::Type::Q8_0, kStreams * width, kRank, 1);
   ops::ReadStreams op{.streams = kStreams,
                       .width = width,
                       .residual = card.random(std::int64_t{rows} * kStreams * width),

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gpu/variants.h"
-#include "ops/random_inputs.h"
+#include "selftest/random_inputs.h"
 
 namespace varve::gpu::VARVE_TARGET {
 
@@ -45,7 +45,7 @@ class Card {
 
   /// Normal values, which repeat after a prime number of them.
   float* random(std::int64_t count, float deviation = 1, float mean = 0) {
-    return repeat(test::random_values(std::min<std::int64_t>(count, 1000003), ++seed_, deviation, mean),
+    return repeat(selftest::random_values(std::min<std::int64_t>(count, 1000003), ++seed_, deviation, mean),
                   count);
   }
 

@@ -41,27 +41,36 @@ CLI::Option* add_count(CLI::App& command, const std::string& name, T& value, int
   return command.add_option(name, value, help)->transform(count(lowest))->type_name("N");
 }
 
-void add_engine_flags(CLI::App& command, Settings& settings) {
-  const std::string group = "Engine";
-  command.add_option("--device", settings.device, "auto, cpu, cuda:N, or reference for naive float32 [auto]")
-      ->group(group);
+constexpr const char* kEngineGroup = "Engine";
+
+void add_device_flags(CLI::App& command, Settings& settings) {
+  command
+      .add_option("--device", settings.device,
+                  "auto, cpu, cuda:N, hip:N, or reference for naive float32 [auto]")
+      ->group(kEngineGroup);
   add_count(command, "--threads", settings.threads, 1, "CPU threads [one for each physical core]")
-      ->group(group);
+      ->group(kEngineGroup);
+}
+
+void add_engine_flags(CLI::App& command, Settings& settings) {
+  add_device_flags(command, settings);
   add_count(command, "--context", settings.context, 1,
             "Tokens in a sequence [the model's limit, at most 32k]")
-      ->group(group);
+      ->group(kEngineGroup);
   add_count(command, "--prefill", settings.prefill, 1,
             "Tokens of a prompt read at once; 1 takes the decode path [4k on a card, 512 on the CPU]")
-      ->group(group);
-  command.add_option("--kv", settings.kv, "The KV cache's format: f16, int8, k8v4 or q4 [f16]")->group(group);
-  command.add_flag("--hc-q8", settings.hc_q8, "Hold the hyper-connections' matrices as Q8_0")->group(group);
+      ->group(kEngineGroup);
+  command.add_option("--kv", settings.kv, "The KV cache's format: f16, int8, k8v4 or q4 [f16]")
+      ->group(kEngineGroup);
+  command.add_flag("--hc-q8", settings.hc_q8, "Hold the hyper-connections' matrices as Q8_0")
+      ->group(kEngineGroup);
   command
       .add_option_function<int>(
           "--prompt-cache", [&settings](int size) { settings.prompt_cache = size > 0; },
           "0 reads every prompt from its start")
       ->transform(count(0))
       ->type_name("N")
-      ->group(group);
+      ->group(kEngineGroup);
 
   // Scripts written for Strata pass these.
   const std::string idle = "Accepted, with no effect";
@@ -187,6 +196,11 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
   add("tokenize", tokenize, "Turn standard input into a JSON array of token ids");
   add("inspect", inspect, "Show what a model's file holds")
       .add_flag("--tensors", arguments.inspect.tensors, "List every tensor");
+
+  CLI::App* check =
+      app.add_subcommand("selftest", "Check every kernel against its reference on this machine");
+  add_device_flags(*check, arguments.settings);
+  commands.emplace_back(check, selftest);
   return commands;
 }
 
@@ -209,7 +223,7 @@ int run_command_line(int argc, const char* const* argv) {
 
   for (const auto& [command, run] : commands) {
     if (!command->parsed()) continue;
-    if (command->count("MODEL") == 0) arguments.model = demo_model();
+    if (run != selftest && command->count("MODEL") == 0) arguments.model = demo_model();
     return run(arguments);
   }
   std::cerr << app.help();

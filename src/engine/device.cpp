@@ -11,6 +11,29 @@
 #include "varve/error.h"
 
 namespace varve::engine {
+namespace {
+
+using Kind = DeviceChoice::Kind;
+
+std::string runtime_of(Kind kind) { return kind == Kind::kHip ? "hip" : "cuda"; }
+
+/// The first card that this build has kernels for: graphics built into a processor may come before it.
+DeviceChoice best_device() {
+  const std::vector<gpu::Card> cards = gpu::cards();
+  const auto card = std::ranges::find_if(cards, &gpu::Card::has_kernels);
+  if (card == cards.end()) return {Kind::kCpu};
+  return {gpu::runtime_name() == "hip" ? Kind::kHip : Kind::kCuda, static_cast<int>(card - cards.begin())};
+}
+
+void require_runtime(Kind kind) {
+  if (gpu::runtime_name() == runtime_of(kind)) return;
+  const bool is_amd = kind == Kind::kHip;
+  throw Error(std::string("this build of Varve has no ") + (is_amd ? "HIP" : "CUDA") + " back end",
+              std::string("use --device auto, or install ") + (is_amd ? "ROCm" : "the NVIDIA driver") +
+                  " and start Varve with ./run, which then builds it");
+}
+
+}  // namespace
 
 DeviceChoice DeviceChoice::parse(std::string_view text) {
   std::string name(text);
@@ -18,27 +41,39 @@ DeviceChoice DeviceChoice::parse(std::string_view text) {
   if (name == "auto") return {Kind::kAuto};
   if (name == "cpu") return {Kind::kCpu};
   if (name == "reference") return {Kind::kReference};
-  if (name == "cuda") return {Kind::kCuda};
 
-  constexpr std::string_view kCuda = "cuda:";
-  if (name.starts_with(kCuda)) {
+  for (const Kind kind : {Kind::kCuda, Kind::kHip}) {
+    if (name == runtime_of(kind)) return {kind};
+    const std::string prefix = runtime_of(kind) + ":";
+    if (!name.starts_with(prefix)) continue;
     int index = 0;
     const char* const end = name.data() + name.size();
-    const auto [stop, error] = std::from_chars(name.data() + kCuda.size(), end, index);
-    if (error == std::errc() && stop == end && index >= 0) return {Kind::kCuda, index};
+    const auto [stop, error] = std::from_chars(name.data() + prefix.size(), end, index);
+    if (error == std::errc() && stop == end && index >= 0) return {kind, index};
   }
   throw Error("there is no device called \"" + printable(text, 60) + "\"",
-              "give --device one of auto, cpu, cuda:N and reference");
+              "give --device one of auto, cpu, cuda:N, hip:N and reference");
+}
+
+std::vector<std::string> describe_cards() {
+  std::vector<std::string> lines;
+  for (const gpu::Card& card : gpu::cards()) {
+    lines.push_back(std::string(gpu::runtime_name()) + ":" + std::to_string(lines.size()) + " (" + card.name +
+                    "), " + card.architecture + ", " + std::to_string(card.total_bytes >> 20) + " MiB, " +
+                    gpu::driver_versions() + (card.has_kernels ? "" : ", no kernels in this build"));
+  }
+  return lines;
 }
 
 Device open_device(DeviceChoice choice, int threads) {
   using enum DeviceChoice::Kind;
-  if (choice.kind == kAuto) choice.kind = gpu::cards().empty() ? kCpu : kCuda;
+  if (choice.kind == kAuto) choice = best_device();
 
   Device device{.threads =
                     std::make_unique<ThreadPool>(threads > 0 ? threads : ThreadPool::default_threads())};
-  if (choice.kind == kCuda) {
-    device.name = "cuda:" + std::to_string(choice.index);
+  if (choice.kind == kCuda || choice.kind == kHip) {
+    require_runtime(choice.kind);
+    device.name = runtime_of(choice.kind) + ":" + std::to_string(choice.index);
     device.backend = gpu::make_backend(choice.index);
   } else if (choice.kind == kCpu) {
     device.name = "cpu";

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "ops/backend.h"
@@ -12,12 +13,12 @@
 namespace varve::engine {
 
 struct DeviceChoice {
-  enum class Kind : std::uint8_t { kAuto, kCpu, kReference, kCuda };
+  enum class Kind : std::uint8_t { kAuto, kCpu, kReference, kCuda, kHip };
 
   Kind kind = Kind::kAuto;
   int index = 0;  ///< Of the card.
 
-  /// Takes any letter case, and `cuda` for `cuda:0`.
+  /// Takes any letter case, and `cuda` or `hip` for the card 0.
   static DeviceChoice parse(std::string_view text);
 };
 
@@ -28,6 +29,9 @@ struct Device {
 
   [[nodiscard]] std::string description() const { return name + " (" + backend->description() + ")"; }
 };
+
+/// A line for each card that the driver offers, with what a bug report needs.
+std::vector<std::string> describe_cards();
 
 /// With 0 threads, takes one for each physical core.
 Device open_device(DeviceChoice choice, int threads);

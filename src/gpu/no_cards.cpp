@@ -4,12 +4,14 @@
 
 namespace varve::gpu {
 
+std::string_view runtime_name() { return {}; }
+
 std::vector<Card> cards() { return {}; }
 
+std::string driver_versions() { return {}; }
+
 std::unique_ptr<ops::Backend> make_backend(int /*index*/) {
-  throw Error(
-      "this build of Varve has no CUDA back end",
-      "use --device cpu, or install the NVIDIA driver and start Varve with ./run, which then builds it");
+  throw Error("this build of Varve has no GPU back end", "use --device cpu");
 }
 
 }  // namespace varve::gpu

@@ -38,6 +38,18 @@ TEST(Program, HasHelpAndAVersion) {
   EXPECT_THAT(run_varve({}), FieldsAre(2, "", HasSubstr("chat")));
 }
 
+TEST(Selftest, ReportsTheMachineAndEveryOp) {
+  const Outcome outcome = run_varve({"selftest", "--device", "cpu"});
+  EXPECT_THAT(
+      outcome,
+      FieldsAre(0, testing::MatchesRegex("varve .*\nsystem: Linux .*\ntested: cpu .* and 0 failed\n"), ""));
+  for (const std::string op : {"Linear", "ReadResidual", "ReadStreams", "MixNgrams", "DeltaNet",
+                               "SelectBlocks", "Attend", "Route", "Experts"}) {
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr(op + ", prompt"), HasSubstr(op + ", generated")));
+  }
+  EXPECT_THAT(run_varve({"selftest", "--device", "reference"}), FieldsAre(1, "", HasSubstr("--device auto")));
+}
+
 TEST(Tokenize, PrintsAJsonArray) {
   EXPECT_THAT(run_varve({"tokenize"}, "\xEF\xBB\xBF<|im_start|>user\nHello!"),
               FieldsAre(0, "[2001, 290, 198, 554, 0]\n", ""));

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "cpu/workspace.h"
-#include "ops/random_inputs.h"
+#include "selftest/random_inputs.h"
 
 namespace varve::test {
 namespace {
@@ -29,7 +29,7 @@ TEST_F(CpuBackendTest, TakesTheBestTargetThatTheMachineHas) {
 }
 
 TEST_F(CpuBackendTest, PlacesWeightsWhereTheyAreAndReportsProgress) {
-  const RandomMatrix stack(quant::Type::Q8_0, 8, 64, 1, 100);
+  const selftest::RandomMatrix stack(quant::Type::Q8_0, 8, 64, 1, 100);
   ops::Matrix placed = stack.view();
   ops::Matrix* const list[] = {&placed};
   std::vector<std::int64_t> reports;

@@ -3,6 +3,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX kv_encoding_test)
 add_library(varve_op_tests OBJECT ${sources})
 target_compile_options(varve_op_tests PRIVATE -O1)
-target_link_libraries(varve_op_tests PUBLIC varve_ops varve_test_support)
+target_link_libraries(varve_op_tests PUBLIC varve_selftest varve_test_support)
 
-varve_test(ops SOURCES kv_encoding_test.cpp random_inputs.cpp USES varve_ops)
+varve_test(ops SOURCES kv_encoding_test.cpp USES varve_workbench)

@@ -1,50 +1,15 @@
 #include "ops/harness.h"
 
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-
 #include "ops/reference/backend.h"
 
 namespace varve::test {
+namespace {
 
-constexpr int kGuardBytes = 256;
-constexpr std::uint8_t kFill = 0xFF;
-
-Device::~Device() {
-  for (const std::uint8_t* guard : guards_) {
-    EXPECT_EQ(std::ranges::count(read(guard, kGuardBytes), kFill), kGuardBytes)
-        << "an op wrote outside its array";
-  }
+testing::AssertionResult as_assertion(const selftest::Difference& difference) {
+  return testing::AssertionResult(difference.fault.empty()) << difference.fault;
 }
 
-void* Device::make_array(const void* values, std::size_t bytes) {
-  std::vector<std::uint8_t> image(kGuardBytes + bytes + kGuardBytes, kFill);
-  if (values != nullptr) std::memcpy(&image[kGuardBytes], values, bytes);
-  auto* start =
-      reinterpret_cast<std::uint8_t*>(buffers_.emplace_back(backend_->allocate(image.size())).get());
-  backend_->upload(start, image.data(), image.size());
-  backend_->finish();
-  guards_.insert(guards_.end(), {start, start + kGuardBytes + bytes});
-  return start + kGuardBytes;
-}
-
-ops::Matrix Device::place(const RandomMatrix& matrix) {
-  ops::Matrix placed = matrix.view();
-  ops::Matrix* const list[] = {&placed};
-  buffers_.push_back(backend_->place(list, [](std::int64_t) {}));
-  return placed;
-}
-
-ops::Step Device::step(ops::RowKind kind, const std::vector<Run>& runs) {
-  std::vector<ops::Row> rows;
-  for (const Run& run : runs) {
-    for (int i = 0; i < run.size; ++i)
-      rows.push_back({run.sequence, run.position + i, i == 0 ? run.size : 0});
-  }
-  return {kind, static_cast<int>(rows.size()), copy(rows),
-          kind == ops::RowKind::kPrompt ? rows[0] : ops::Row{}};
-}
+}  // namespace
 
 void OpTest::SetUp() {
   auto backend = GetParam().make();
@@ -55,33 +20,11 @@ void OpTest::SetUp() {
 
 testing::AssertionResult is_close(std::span<const float> actual, std::span<const float> expected, int width,
                                   double tolerance) {
-  if (actual.size() != expected.size() || actual.empty())
-    return testing::AssertionFailure() << "the sizes are wrong";
-  const std::size_t rows = expected.size() / width;
-  double row_square = 0;
-  for (const double value : expected) row_square += value * value / static_cast<double>(rows);
-  for (std::size_t row = 0; row < rows; ++row) {
-    double square = 0;
-    for (std::size_t i = row * width; i < (row + 1) * width; ++i)
-      square += std::pow(actual[i] - expected[i], 2);
-    if (const double error = std::sqrt(square / row_square); !(error <= tolerance)) {
-      return testing::AssertionFailure()
-             << "row " << row << " of " << rows << " is off by " << error << ", above " << tolerance
-             << "; it starts with " << actual[row * width] << " for " << expected[row * width];
-    }
-  }
-  return testing::AssertionSuccess();
+  return as_assertion(selftest::compare_rows(actual, expected, width, tolerance));
 }
 
 testing::AssertionResult has_same_bits(std::span<const float> actual, std::span<const float> expected) {
-  if (actual.size() != expected.size() || actual.empty())
-    return testing::AssertionFailure() << "the sizes are wrong";
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    if (std::isnan(actual[i]) || bits_as<std::uint32_t>(actual[i]) != bits_as<std::uint32_t>(expected[i])) {
-      return testing::AssertionFailure() << "value " << i << " is " << actual[i] << ", not " << expected[i];
-    }
-  }
-  return testing::AssertionSuccess();
+  return as_assertion(selftest::compare_bits(actual, expected));
 }
 
 }  // namespace varve::test

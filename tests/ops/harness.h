@@ -9,10 +9,17 @@
 #include <string>
 #include <vector>
 
-#include "ops/backend.h"
-#include "ops/random_inputs.h"
+#include "selftest/workbench.h"
 
 namespace varve::test {
+
+using selftest::kF16Error;
+using selftest::kFloatError;
+using selftest::kInt8Error;
+using selftest::random_gains;
+using selftest::random_values;
+using selftest::RandomMatrix;
+using selftest::Run;
 
 struct Subject {
   std::string name;
@@ -24,51 +31,13 @@ inline std::ostream& operator<<(std::ostream& out, const Subject& subject) { ret
 /// Defined by each test program.
 std::vector<Subject> subjects();
 
-/// A sequence's rows in a step.
-struct Run {
-  int sequence = 0;
-  int position = 0;
-  int size = 0;
-};
-
-/// A back end with the arrays of one test. Each array lies between guard bytes, which the destructor checks.
-class Device {
+/// The workbench of one test, whose guard bytes the destructor checks.
+class Device : public selftest::Workbench {
  public:
-  explicit Device(std::unique_ptr<ops::Backend> backend) : backend_(std::move(backend)) {}
+  explicit Device(std::shared_ptr<ops::Backend> backend) : Workbench(std::move(backend)) {}
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
-  ~Device();
-
-  ops::Backend* operator->() { return backend_.get(); }
-
-  /// An array with every bit set, so that a float which nothing wrote is a NaN.
-  template <class T = float>
-  T* blank(std::int64_t count) {
-    return static_cast<T*>(make_array(nullptr, count * sizeof(T)));
-  }
-
-  template <class T>
-  T* copy(const std::vector<T>& values) {
-    return static_cast<T*>(make_array(values.data(), values.size() * sizeof(T)));
-  }
-
-  template <class T>
-  std::vector<T> read(const T* array, std::int64_t count) {
-    std::vector<T> values(count);
-    backend_->download(values.data(), array, count * sizeof(T));
-    backend_->finish();
-    return values;
-  }
-
-  ops::Matrix place(const RandomMatrix& matrix);
-  ops::Step step(ops::RowKind kind, const std::vector<Run>& runs);
-
- private:
-  void* make_array(const void* values, std::size_t bytes);
-
-  std::unique_ptr<ops::Backend> backend_;
-  std::vector<ops::Buffer> buffers_;
-  std::vector<const std::uint8_t*> guards_;
+  ~Device() { EXPECT_TRUE(guards_hold()) << "an op wrote outside its array"; }
 };
 
 class OpTest : public testing::TestWithParam<Subject> {
@@ -89,17 +58,7 @@ class OpTest : public testing::TestWithParam<Subject> {
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(::varve::test::subjects()), \
                            [](const auto& info) { return info.param.name; })
 
-// Bounds on the relative error of one product, from its arithmetic.
-/// A group's peak is about 2.4 RMS, so rounding to peak / 127 adds 2.4 / 127 / sqrt(12) = 0.55%. This is
-/// twice that.
-constexpr double kInt8Error = 0.011;
-/// Rounding both factors to 11 bits adds 0.03%, and a rounded scale as much again.
-constexpr double kF16Error = 0.001;
-/// Float32 sums in another order.
-constexpr double kFloatError = 1e-5;
-
-/// Whether, in each row of `width` values, |actual - expected| is at most `tolerance` times the RMS length of
-/// a row.
+/// selftest::compare_rows and compare_bits, as assertions.
 testing::AssertionResult is_close(std::span<const float> actual, std::span<const float> expected, int width,
                                   double tolerance);
 

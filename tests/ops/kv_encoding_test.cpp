@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/kv_cache.h"
-#include "ops/random_inputs.h"
+#include "selftest/random_inputs.h"
 
 namespace varve::ops {
 namespace {
@@ -26,7 +26,7 @@ TEST(KvEncoding, CellsHaveThePublishedSizes) {
 }
 
 TEST(KvEncoding, HadamardIsTheMatrix) {
-  std::vector<float> x = test::random_values(256, 1);
+  std::vector<float> x = selftest::random_values(256, 1);
   std::vector<float> expected(x.size());
   for (unsigned a = 0; a < x.size(); ++a) {
     for (unsigned b = 0; b < x.size(); ++b)

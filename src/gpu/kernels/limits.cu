@@ -13,37 +13,66 @@ constexpr int kLoadsPerThread = 8;
 constexpr int kProducts = 4096;
 constexpr int kIndependentSums = 8;
 
-using Piece = Pack<std::uint32_t, 4>;
+using Words = Pack<std::uint32_t, 4>;
 
-VARVE_KERNEL(kThreads, 1) void read_memory(Piece* memory) {
+VARVE_KERNEL(kThreads, 1) void read_memory(Words* memory) {
   wave::await_inputs();
-  Piece* own = memory + std::int64_t{wave::block_x()} * kThreads * kLoadsPerThread + wave::thread();
+  Words* own = memory + std::int64_t{wave::block_x()} * kThreads * kLoadsPerThread + wave::thread();
   std::uint32_t mixed = 0;
   VARVE_UNROLL
   for (int i = 0; i < kLoadsPerThread; ++i) {
-    const Piece piece = own[i * kThreads];
+    const Words piece = own[i * kThreads];
     mixed += piece[0] ^ piece[1] ^ piece[2] ^ piece[3];
   }
   // Rarely true, but the compiler must load everything to find out.
   if (mixed == 0x5EED5EED) (*own)[0] = 0;
 }
 
-VARVE_KERNEL(kThreads, 1) void multiply_tiles(float* sink) {
+/// A tile's worth of the instructions that prompt products use.
+VARVE_DEVICE void multiply(wave::Sums& sums, const wave::Left& left, const wave::Right& right) {
+#if VARVE_AMD == 906
+  VARVE_UNROLL
+  for (float& sum : sums.value) {
+    VARVE_UNROLL
+    for (int i = 0; i < wave::kTile / 4; ++i)
+      sum = bits_as<float>(wave::dot4(left.words[i], right.words[i], bits_as<int>(sum)));
+  }
+#else
+  wave::multiply_add(sums, left, right);
+#endif
+}
+
+VARVE_KERNEL(kThreads, 1) void multiply_registers(float* sink) {
   wave::await_inputs();
   // Varied bits, since zeros draw less power and run at a higher clock.
-  const std::uint32_t terms = wave::pack_halves(0.37F * static_cast<float>(wave::lane() - 15), -0.81F);
-  const wave::Left left{{terms, ~terms & 0xBFFFBFFF, terms ^ 0x81238321, terms}};
-  const wave::Right right{{terms ^ 0x02558155, terms, terms, ~terms & 0xBFFFBFFF}};
+  const std::uint32_t terms = wave::pack_halves(
+      0.37F * static_cast<float>(wave::lane() % (wave::kLanes / wave::Left::kCopies) - 15), -0.81F);
+  const std::uint32_t varied[] = {terms, ~terms & 0xBFFFBFFF, terms ^ 0x81238321, terms ^ 0x02558155};
+  wave::Left left;
+  wave::Right right;
+  VARVE_UNROLL
+  for (unsigned i = 0; i < std::size(left.words); ++i) {
+    left.words[i] = varied[i % 4 % 3];
+    right.words[i] = varied[i % 4 == 0 ? 3 : i % 4 / 3];
+  }
   wave::Sums sums[kIndependentSums];
   VARVE_UNROLL
-  for (int i = 0; i < kIndependentSums; ++i) sums[i].value[0] = sums[i].value[4] = static_cast<float>(i);
+  for (int i = 0; i < kIndependentSums; ++i) {
+    // No two sums are alike and all are used, or the compiler would leave some out.
+    VARVE_UNROLL
+    for (int j = 0; j < wave::Sums::kCount; ++j)
+      sums[i].value[j] = static_cast<float>(i * wave::Sums::kCount + j);
+  }
   for (int i = 0; i < kProducts / kIndependentSums; ++i) {
     VARVE_UNROLL
-    for (wave::Sums& sum : sums) wave::multiply_add(sum, left, right);
+    for (wave::Sums& sum : sums) multiply(sum, left, right);
   }
   float total = 0;
   VARVE_UNROLL
-  for (const wave::Sums& sum : sums) total += sum.value[0] + sum.value[wave::Sums::kCount - 1];
+  for (const wave::Sums& sum : sums) {
+    VARVE_UNROLL
+    for (const float value : sum.value) total += value;
+  }
   if (total == 1) *sink = total;
 }
 
@@ -65,17 +94,17 @@ double seconds_for(Stream& stream, FunctionRef<void()> work) {
 }  // namespace
 
 ops::DeviceLimits measure_limits(Stream& stream) {
-  constexpr std::int64_t kBlockBytes = sizeof(Piece) * kThreads * kLoadsPerThread;
+  constexpr std::int64_t kBlockBytes = sizeof(Words) * kThreads * kLoadsPerThread;
   const std::int64_t room = std::clamp<std::int64_t>(stream.memory().free_bytes / 2, kBlockBytes, 2LL << 30);
   const int readers = static_cast<int>(room / kBlockBytes);
   const ops::Buffer memory = stream.allocate(readers * kBlockBytes);
   const double read_seconds = seconds_for(stream, [&] {
-    stream.launch(read_memory, {{readers}, kThreads}, reinterpret_cast<Piece*>(memory.get()));
+    stream.launch(read_memory, {{readers}, kThreads}, reinterpret_cast<Words*>(memory.get()));
   });
 
   const int multipliers = 4 * stream.properties().multiprocessors;
   const double multiply_seconds = seconds_for(stream, [&] {
-    stream.launch(multiply_tiles, {{multipliers}, kThreads}, reinterpret_cast<float*>(memory.get()));
+    stream.launch(multiply_registers, {{multipliers}, kThreads}, reinterpret_cast<float*>(memory.get()));
   });
   constexpr double kBlockFlops =
       2.0 * wave::kTile * wave::kTile * wave::kTile * kProducts * kThreads / wave::kLanes;

@@ -1,5 +1,5 @@
-// How a 16 x 16 tile is spread over the lanes of NVIDIA's tensor cores. Other hardware spreads it
-// differently, so kernels ask these types where a value lies and never assume it.
+// How a 16 x 16 tile is spread over the lanes of NVIDIA's tensor cores, and of gfx906. Other hardware
+// spreads it differently, so kernels ask these types where a value lies and never assume it.
 #pragma once
 
 namespace varve::gpu::VARVE_TARGET::wave {
@@ -12,10 +12,13 @@ template <Side kSide>
 struct Factor {
   static constexpr int kLinesPerLane = 2;
   static constexpr int kShares = 4;
+  /// This many lanes must hold each share, and `copy()` numbers them.
+  static constexpr int kCopies = 1;
   static constexpr int kShareWords = kTile / kShares / 2;
 
   VARVE_DEVICE static int line(int slot) { return thread() % kLanes / kShares + 8 * slot; }
   VARVE_DEVICE static int share() { return thread() % kShares; }
+  VARVE_DEVICE static int copy() { return 0; }
   /// The first of the two terms in a word of a share, in a factor that was loaded from memory.
   VARVE_DEVICE static int term(int share, int word) { return 2 * share + 8 * word; }
 
@@ -35,8 +38,9 @@ struct Sums {
   static constexpr int kCount = 8;
   /// A lane's values lie in this many rows, and `slot(i)` says in which of them.
   static constexpr int kRowsPerLane = 2;
-  /// This many adjacent lanes hold the same rows: reduce over them with `sum<kLanesPerRow>`.
+  /// This many lanes, kShareDistance apart, hold the same rows: reduce over them with `row_sum`.
   static constexpr int kLanesPerRow = 4;
+  static constexpr int kShareDistance = 1;
 
   VARVE_DEVICE static constexpr int slot(int i) { return i / 2 % 2; }
   VARVE_DEVICE static int row_of_slot(int slot) { return thread() % kLanes / kLanesPerRow + 8 * slot; }

@@ -46,16 +46,22 @@ VARVE_DEVICE void publish_panel() {}
 template <int kTiles>
 VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], PanelFactors (&factors)[kTiles],
                                  const Panel& panel, int used) {
+  const int start = settled(0);  // Or every address would be kept from one call to the next.
   VARVE_UNROLL
   for (int n = 0; n < Panel::kMaxLines / kTile; ++n) {
     if (n * kTile >= used) break;
     VARVE_UNROLL
     for (int k = 0; k < Panel::kTerms / kTile; ++k) {
       const Right lines = load_factor_from<Side::kRight>([&](int line, int piece) {
-        return panel.piece(line, 2 * k + piece) + n * kTile * Panel::kTerms / 2;
+        return panel.piece(line, 2 * k + piece) + start + n * kTile * Panel::kTerms / 2;
       });
       VARVE_UNROLL
       for (int tile = 0; tile < kTiles; ++tile) multiply_add(sums[tile][n], factors[tile][k], lines);
+    }
+    VARVE_UNROLL
+    for (PanelSums& tile : sums) {
+      VARVE_UNROLL
+      for (float& value : tile[n].value) value = settled(value);
     }
   }
 }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/function_ref.h"
+#include "gpu/wave/launch.h"
 #include "gpu/wave/target.h"
 #include "ops/backend.h"
 
@@ -16,18 +17,6 @@ struct Properties {
   std::string name;
   int multiprocessors = 0;
   int shared_bytes = 0;  ///< The most that one block can have.
-};
-
-struct Grid {
-  int x = 1;
-  int y = 1;
-  int z = 1;
-};
-
-struct Launch {
-  Grid blocks;
-  int threads = 0;  ///< A multiple of wave::kLanes.
-  int shared_bytes = 0;
 };
 
 /// A card, and one ordered queue of work on it.

@@ -1,9 +1,11 @@
 // The GPU code is compiled once for each target, into a namespace of its own, so that one program can hold
-// several.
+// several. The build defines, for the host and the device alike:
+//
+//   VARVE_TARGET     that namespace, unless the target is CUDA
+//   VARVE_SIMULATOR  if the kernels run on the lane simulator
+//   VARVE_AMD        the generation of an AMD target, real or simulated: 906, 11 or 12
 #pragma once
 
-#ifdef VARVE_SIMULATOR
-#define VARVE_TARGET on_simulator
-#else
+#ifndef VARVE_TARGET
 #define VARVE_TARGET on_cuda
 #endif

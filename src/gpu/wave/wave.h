@@ -2,7 +2,7 @@
 //
 // A wave is 32 lanes. All of its lanes reach a wave-wide call together, and all of a block's threads reach
 // `sync_block`; a whole wave may return early. The compiler fuses no multiply-add: write `fmaf` for one.
-// wave/cuda/primitives.h documents each primitive, and wave/simulator/primitives.h mirrors it.
+// wave/cuda/primitives.h documents each primitive; wave/hip and wave/simulator mirror it.
 #pragma once
 
 #include <cstdint>
@@ -43,6 +43,17 @@ constexpr int kTile = 16;
 /// The bytes of one asynchronous copy.
 constexpr int kCopyBytes = 16;
 
+#ifdef VARVE_AMD
+constexpr bool kIsAmd = true;
+/// The lanes that the hardware runs in step.
+constexpr int kHardwareLanes = VARVE_AMD == 906 ? 2 * kLanes : kLanes;
+#else
+constexpr bool kIsAmd = false;
+constexpr int kHardwareLanes = kLanes;
+#endif
+/// Whether a thread goes on while its `copy_async` is in flight.
+constexpr bool kCopiesInBackground = !kIsAmd;
+
 enum class Side : std::uint8_t { kLeft, kRight };
 
 }  // namespace wave
@@ -50,8 +61,17 @@ enum class Side : std::uint8_t { kLeft, kRight };
 
 #ifdef VARVE_SIMULATOR
 #include "gpu/wave/simulator/primitives.h"
+#elif defined(VARVE_AMD)
+#include "gpu/wave/hip/primitives.h"
 #else
 #include "gpu/wave/cuda/primitives.h"
+#endif
+
+/// VARVE_KERNEL, with the most registers that a lane may have on gfx906, where a SIMD's waves share 256.
+#if VARVE_AMD == 906 && !defined(VARVE_SIMULATOR)
+#define VARVE_LEAN_KERNEL(threads, blocks, registers) __global__ __launch_bounds__(threads, 256 / (registers))
+#else
+#define VARVE_LEAN_KERNEL(threads, blocks, registers) VARVE_KERNEL(threads, blocks)
 #endif
 
 namespace varve::gpu::VARVE_TARGET::wave {
@@ -72,6 +92,14 @@ template <int kWidth = kLanes>
 VARVE_DEVICE float max(float value) {
   VARVE_UNROLL
   for (int mask = kWidth / 2; mask > 0; mask /= 2) value = fmaxf(value, shuffle_xor(value, mask));
+  return value;
+}
+
+/// The sum over the lanes that hold one row of Sums. All of them get it.
+VARVE_DEVICE float row_sum(float value) {
+  VARVE_UNROLL
+  for (int mask = Sums::kLanesPerRow / 2; mask > 0; mask /= 2)
+    value += shuffle_xor(value, mask * Sums::kShareDistance);
   return value;
 }
 

@@ -56,7 +56,7 @@ std::string with_float_hyper_connections() {
 class Compact : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == "cuda" && gpu::cards().empty()) GTEST_SKIP() << "there is no card";
+    if (GetParam() != "cpu" && gpu::cards().empty()) GTEST_SKIP() << "there is no card";
   }
 
   static engine::Device open() { return engine::open_device(engine::DeviceChoice::parse(GetParam()), 0); }
@@ -133,7 +133,8 @@ TEST_P(Compact, OnANamedModel) {
   EXPECT_LT(divergence(actual, expected), 0.01);
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, Compact, testing::Values("cpu", "cuda"),
+INSTANTIATE_TEST_SUITE_P(Devices, Compact,
+                         testing::Values("cpu", gpu::runtime_name() == "hip" ? "hip" : "cuda"),
                          [](const testing::TestParamInfo<std::string>& test) { return test.param; });
 
 }  // namespace

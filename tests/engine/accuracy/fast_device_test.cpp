@@ -15,7 +15,7 @@ namespace {
 class FastDevice : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == "cuda" && gpu::cards().empty()) GTEST_SKIP() << "there is no card";
+    if (GetParam() != "cpu" && gpu::cards().empty()) GTEST_SKIP() << "there is no card";
   }
 
   static engine::Device open() { return engine::open_device(engine::DeviceChoice::parse(GetParam()), 0); }
@@ -68,7 +68,8 @@ TEST_P(FastDevice, AgreesWithTheReferenceOnANamedModel) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, FastDevice, testing::Values("cpu", "cuda"),
+INSTANTIATE_TEST_SUITE_P(Devices, FastDevice,
+                         testing::Values("cpu", gpu::runtime_name() == "hip" ? "hip" : "cuda"),
                          [](const testing::TestParamInfo<std::string>& test) { return test.param; });
 
 }  // namespace

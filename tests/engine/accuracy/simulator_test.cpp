@@ -10,7 +10,9 @@
 namespace varve::test {
 namespace {
 
-engine::Device simulator() { return {"simulator", std::make_unique<ThreadPool>(1), gpu::make_simulator()}; }
+engine::Device simulator(std::unique_ptr<ops::Backend> backend = gpu::make_simulator()) {
+  return {"simulator", std::make_unique<ThreadPool>(1), std::move(backend)};
+}
 
 Cases one_case(const std::string& fixture_name, const std::string& case_name) {
   const Cases all = *read_cases(fixture_name);
@@ -37,6 +39,21 @@ TEST(SimulatedModel, IsCloseWithoutExperts) {
 TEST(SimulatedModel, GeneratedRowsIgnoreTheirCompany) {
   expect_rows_ignore_company(fixture("micro-merged-00001-of-00002.gguf"), simulator(), 31);
 }
+
+struct SimulatedAmdModel : testing::TestWithParam<gpu::Simulator> {};
+
+TEST_P(SimulatedAmdModel, GreetsAsTransformersDoes) {
+  expect_close_to_transformers(one_case("tiny-flash-Q4", "greet"), simulator(GetParam().make()),
+                               kTinyFlashQ4Bound, true);
+}
+
+TEST_P(SimulatedAmdModel, IsCloseWithMixedTypesAndDroppedBlocks) {
+  expect_close_to_transformers(at_every_position("micro-merged"), simulator(GetParam().make()),
+                               kMicroMergedBound, false);
+}
+
+INSTANTIATE_TEST_SUITE_P(On, SimulatedAmdModel, testing::ValuesIn(gpu::amd_simulators()),
+                         [](const auto& test) { return test.param.name; });
 
 }  // namespace
 }  // namespace varve::test

@@ -2,7 +2,8 @@
 // at a time: its waves score the tokens, then weigh a head each, and then each thread sums one channel.
 //
 // Bound by scoring, where each lane reads its piece of all twelve queries from shared memory for every token,
-// and the wave then adds up twelve sums.
+// and the wave then adds up twelve sums. The calls of wave::settled keep it within 48 registers on
+// gfx906.
 #pragma once
 
 #include "gpu/kernels/attention/attend.h"
@@ -60,7 +61,7 @@ struct ChunkMemory {
 template <class Scoring>
 VARVE_DEVICE void score_token(const ops::Cells& keys, int cell, ChunkMemory& memory, float* scores) {
   const auto key = bits_as<Pack<Half, kPieceValues>>(
-      decode_piece(keys.encoding, keys.codes(cell), keys.scales(cell), wave::lane()));
+      decode_piece(keys.encoding, keys.codes(cell), keys.scales(cell), wave::settled(wave::lane())));
   float parts[kChunkHeads] = {};
   VARVE_UNROLL_BY(1)
   for (int half = 0; half < 2; ++half) {
@@ -81,18 +82,19 @@ VARVE_DEVICE void score_token(const ops::Cells& keys, int cell, ChunkMemory& mem
 /// One wave turns a head's scores into weights.
 VARVE_DEVICE void weigh_scores(ChunkMemory& memory, int head) {
   const SplitWeight before = memory.weights[head];
+  const int lane = wave::settled(wave::lane());
   float scores[2];
   VARVE_UNROLL
   for (int i = 0; i < 2; ++i) {
-    const int token = i * kLanes + wave::lane();
+    const int token = i * kLanes + lane;
     scores[i] = memory.cells[token] == kNoCell ? -INFINITY : memory.scores[token][head] * kScoreScale;
   }
   const float peak = fmaxf(before.peak, wave::max(fmaxf(scores[0], scores[1])));
   VARVE_UNROLL
   for (int i = 0; i < 2; ++i)
-    memory.scores[i * kLanes + wave::lane()][head] = scores[i] = wave::fast_exp2(scores[i] - peak);
+    memory.scores[i * kLanes + lane][head] = scores[i] = wave::fast_exp2(scores[i] - peak);
   const float total = wave::sum(scores[0] + scores[1]);
-  if (wave::lane() > 0) return;
+  if (lane > 0) return;
   const float shrink = wave::fast_exp2(before.peak - peak);
   memory.shrink[head] = shrink;
   memory.weights[head] = {peak, fmaf(before.total, shrink, total)};
@@ -115,11 +117,12 @@ VARVE_DEVICE void add_values(const ops::Cells& values, const ChunkMemory& memory
                              float (&sums)[kChunkHeads]) {
   VARVE_UNROLL
   for (int head = 0; head < kChunkHeads; ++head) sums[head] *= memory.shrink[head];
+  const int channel = wave::settled(wave::thread());
   VARVE_UNROLL_BY(1)
   for (int token = 0; token < tokens; ++token) {
     const int cell = memory.cells[token];
     if (cell == kNoCell) continue;
-    const float value = decode_channel(values, cell, wave::thread());
+    const float value = decode_channel(values, cell, channel);
     VARVE_UNROLL
     for (int first = 0; first < kChunkHeads; first += 4) {
       const auto weights = load_pack<4>(&memory.scores[token][first]);
@@ -131,7 +134,7 @@ VARVE_DEVICE void add_values(const ops::Cells& values, const ChunkMemory& memory
 
 /// The grid is [rows, splits, cache heads times the blocks that a group of heads takes].
 template <class Scoring>
-VARVE_KERNEL(kChunkThreads, 4)
+VARVE_LEAN_KERNEL(kChunkThreads, 4, 48)
 void attend_chunk(VARVE_ARGUMENT(ChunkArguments) a) {
   wave::await_inputs();
   const ops::Attend& op = a.op;
@@ -155,26 +158,27 @@ void attend_chunk(VARVE_ARGUMENT(ChunkArguments) a) {
 
   float sums[kChunkHeads] = {};
   for (int first = list.begin; first < list.end; first += kChunkTokens) {
-    if (wave::thread() < kChunkTokens)
-      memory.cells[wave::thread()] = list.cell(op.cache, first + wave::thread());
+    if (const int token = wave::settled(wave::thread()); token < kChunkTokens)
+      memory.cells[token] = list.cell(op.cache, first + token);
     wave::sync_block();
     VARVE_UNROLL_BY(1)
-    for (int token = wave::index(); token < kChunkTokens; token += kChunkWaves) {
+    for (int token = wave::settled(wave::index()); token < kChunkTokens; token += kChunkWaves) {
       const int cell = memory.cells[token];
       if (cell != kNoCell)
         score_token<Scoring>(with_fixed_width(op.cache.keys), cell, memory, memory.scores[token]);
     }
     wave::sync_block();
     VARVE_UNROLL_BY(1)
-    for (int head = wave::index(); head < kChunkHeads; head += kChunkWaves) weigh_scores(memory, head);
+    for (int head = wave::settled(wave::index()); head < kChunkHeads; head += kChunkWaves)
+      weigh_scores(memory, head);
     wave::sync_block();
     add_values(with_fixed_width(op.cache.values), memory, std::min(list.end - first, +kChunkTokens), sums);
     wave::sync_block();
   }
 
   const std::int64_t split = a.splits.index(row, first_head, wave::block_y());
-  if (wave::thread() < heads)
-    a.splits.weights[split + wave::thread() * a.splits.count] = memory.weights[wave::thread()];
+  if (const int head = wave::settled(wave::thread()); head < heads)
+    a.splits.weights[split + head * a.splits.count] = memory.weights[head];
   VARVE_UNROLL
   for (int head = 0; head < kChunkHeads; ++head) {
     if (head < heads)

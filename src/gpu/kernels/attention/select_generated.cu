@@ -43,7 +43,7 @@ VARVE_DEVICE void score_page(const Arguments& a, const IndexRight& queries, cons
   VARVE_UNROLL
   for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
     const int line = Sums::row_of_slot(slot);
-    const float sum = wave::sum<Sums::kLanesPerRow>(lane_sums[slot]);
+    const float sum = wave::row_sum(lane_sums[slot]);
     const float score = page * kPageBlocks + line < complete_blocks(row.position) ? sum : 0;
     a.scores.of_page(wave::block_y(), page)[line] = score;
     peak = fmaxf(peak, score);

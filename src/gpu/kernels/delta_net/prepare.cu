@@ -93,7 +93,7 @@ VARVE_DEVICE void multiply_keys(Shared& shared) {
 /// ratio or a difference of running totals would lose weak decays that follow a strong one.
 VARVE_DEVICE void find_influence(const Prompt& prompt, int head, const Shared& shared) {
   const ops::DeltaNet& op = prompt.op;
-  const int j = wave::lane();
+  const int j = wave::settled(wave::lane());
   float own_decay = 1;
   float own_strength = 0;
   if (const int row = wave::block_y() * kChunk + j; row < prompt.size) {
@@ -116,7 +116,8 @@ VARVE_DEVICE void find_influence(const Prompt& prompt, int head, const Shared& s
       rest = fmaf(-shared.key_key[i][m], inverse[m], rest);
       read = fmaf(shared.query_key[i][m], inverse[m], read);
     }
-    inverse[i] = wave::shuffle(own_strength, i) * rest;
+    read = wave::settled(read);
+    inverse[i] = wave::shuffle(own_strength, i) * wave::settled(rest);
 
     const float decay = wave::shuffle(own_decay, i);
     decayed = i == j ? 1 : decayed * decay;

@@ -157,8 +157,9 @@ void launch_with_stages(Stream& stream, const Prompt& prompt) {
 }  // namespace
 
 void launch_scan(Stream& stream, const Prompt& prompt) {
-  if (stream.properties().shared_bytes >= 3 * int{sizeof(Stage)}) {
-    launch_with_stages<3>(stream, prompt);
+  constexpr int kMostStages = wave::kCopiesInBackground ? 3 : 2;
+  if (stream.properties().shared_bytes >= kMostStages * int{sizeof(Stage)}) {
+    launch_with_stages<kMostStages>(stream, prompt);
   } else {
     launch_with_stages<2>(stream, prompt);
   }

@@ -6,12 +6,16 @@
 // of the terms is simply its group, and the weights need no second trip through shared memory. Only the
 // inputs are shared by the waves. Two blocks run on a multiprocessor, so that one unpacks while the other
 // multiplies.
+//
+// AMD's cards have fewer registers for their wider factors, less shared memory and no copies in the
+// background. There a block takes 64 weight rows, and has one panel; the other block works while it waits for
+// that.
 #include "gpu/kernels/products/matmul.h"
 
 #include <algorithm>
 
 #include "gpu/kernels/products/staging.h"
-#include "quant/formats.h"
+#include "gpu/kernels/products/unpack.h"
 
 namespace varve::gpu::VARVE_TARGET {
 namespace {
@@ -19,10 +23,12 @@ namespace {
 using wave::kTile;
 using wave::Left;
 using wave::Panel;
+using wave::Piece;
 using wave::Sums;
 
 constexpr int kThreads = Panel::kWaves * wave::kLanes;
-constexpr int kWeightTiles = 2;
+constexpr int kWeightTiles = wave::kCopiesInBackground ? 2 : 1;
+constexpr int kPanels = wave::kCopiesInBackground ? 2 : 1;
 constexpr int kWaveWeightRows = kWeightTiles * kTile;
 constexpr int kBlockWeightRows = Panel::kWaves * kWaveWeightRows;
 constexpr int kStepColumns = Panel::kTerms;
@@ -47,9 +53,9 @@ struct Arguments {
   const std::int32_t* input_rows = nullptr;
 };
 
-/// Shared memory holds two panels of inputs and where their rows start; then the code book and the weights.
+/// Shared memory holds the panels of inputs and where their rows start; then the code book and the weights.
 constexpr int input_bytes(int tile_rows) {
-  return tile_rows * static_cast<int>(2 * sizeof(Half) * Panel::kTerms + sizeof(const Half*));
+  return tile_rows * static_cast<int>(kPanels * sizeof(Half) * Panel::kTerms + sizeof(const Half*));
 }
 
 /// One group of weights as 16 pairs of f16.
@@ -68,7 +74,7 @@ VARVE_DEVICE Pack<std::uint32_t, 16> expand(const std::uint8_t* slab, int group,
         pairs[(at + i) / 2] = wave::pack_halves(Format::widen(w[i]), Format::widen(w[i + 1]));
     }
   } else {
-    const quant::Group weights = quant::unpack<Format>(slab, group, book);
+    const quant::Group weights = unpack_group<Format>(slab, group, book);
     VARVE_UNROLL
     for (int word = 0; word < quant::kGroupWords; ++word) {
       const float scale = weights.scale * static_cast<float>(weights.steps[word / 4]);
@@ -111,34 +117,56 @@ struct WaveWeights {
   template <class Format>
   VARVE_DEVICE void unpack(int step, WeightFactors& factors) const {
     constexpr int kSlabSteps = ceil_div(Format::kBlockValues, kStepColumns);
-    const bool exists =
-        step * kStepColumns + Left::share() * quant::kGroupValues < job.projection.weights.columns;
-    const int group = step % kSlabSteps * Left::kShares + Left::share();
+    constexpr int kStepGroups = kStepColumns / quant::kGroupValues;
+    constexpr int kLaneGroups = kStepGroups / (Left::kShares * Left::kCopies);
+    const int unpacker = wave::settled(Left::share() * Left::kCopies + Left::copy());
     VARVE_UNROLL
-    for (int line = 0; line < kWeightTiles * Left::kLinesPerLane; ++line) {
-      const int tile = line / Left::kLinesPerLane;
-      const int slot = line % Left::kLinesPerLane;
-      const int row = tile * kTile + Left::line(slot);
-      const std::uint8_t* slab = source(row, step / kSlabSteps);
-      if constexpr (Format::kType != quant::Type::F32) slab = stage + row * job.pitch + offset_in_piece(slab);
-      Pack<std::uint32_t, 16> pairs = {};
-      if (Format::kBlockValues >= kStepColumns || exists) pairs = expand<Format>(slab, group, book);
+    for (int own = 0; own < kLaneGroups; ++own) {
+      const int index = unpacker * kLaneGroups + own;
+      const bool exists = step * kStepColumns + index * quant::kGroupValues < job.projection.weights.columns;
+      const int group = step % kSlabSteps * kStepGroups + index;
       VARVE_UNROLL
-      for (int i = 0; i < 16; ++i) factors[tile][i / 2].pair(slot, i % 2) = pairs[i];
+      for (int line = 0; line < kWeightTiles * Left::kLinesPerLane; ++line) {
+        const int tile = line / Left::kLinesPerLane;
+        const int slot = line % Left::kLinesPerLane;
+        const int row = tile * kTile + Left::line(slot);
+        const std::uint8_t* slab = source(row, step / kSlabSteps);
+        if constexpr (Format::kType != quant::Type::F32)
+          slab = stage + row * job.pitch + offset_in_piece(slab);
+        Pack<std::uint32_t, 16> pairs = {};
+        if (Format::kBlockValues >= kStepColumns || exists) pairs = expand<Format>(slab, group, book);
+        VARVE_UNROLL
+        for (int i = 16 * own; i < 16 * (own + 1); ++i)
+          factors[tile][i / Left::kShareWords].pair(slot, i % Left::kShareWords) = pairs[i % 16];
+      }
     }
   }
 };
+
+/// Where two lanes must hold the same terms, each has unpacked half of them into its first factors. Now they
+/// trade.
+VARVE_DEVICE void complete(wave::PanelFactors& factors) {
+  constexpr int kOwn = Panel::kTerms / kTile / 2;
+  VARVE_UNROLL
+  for (int i = 0; i < kOwn * Left::kShareWords; ++i) {
+    std::uint32_t& first = factors[i / Left::kShareWords].pair(0, i % Left::kShareWords);
+    std::uint32_t& second = factors[kOwn + i / Left::kShareWords].pair(0, i % Left::kShareWords);
+    const std::uint32_t other = wave::shuffle_xor(first, wave::kLanes / 2);
+    second = Left::copy() == 0 ? other : first;
+    first = Left::copy() == 0 ? first : other;
+  }
+}
 
 /// The block's input rows.
 struct BlockInputs {
   int size;
   int tile_rows;
 
-  [[nodiscard]] VARVE_DEVICE Panel panel(int index) const {
-    return {wave::shared<Half>() + index * tile_rows * Panel::kTerms, tile_rows};
+  [[nodiscard]] VARVE_DEVICE Panel panel(int step) const {
+    return {wave::shared<Half>() + step % kPanels * tile_rows * Panel::kTerms, tile_rows};
   }
   [[nodiscard]] VARVE_DEVICE const Half** starts() const {
-    return reinterpret_cast<const Half**>(panel(2).memory);
+    return reinterpret_cast<const Half**>(wave::shared<Half>() + kPanels * tile_rows * Panel::kTerms);
   }
 
   /// Lines past the last row stay as they are, and reach only sums that are dropped.
@@ -146,22 +174,39 @@ struct BlockInputs {
     constexpr int kRowsAtOnce = kThreads / Panel::kPieces;
     static_assert(kRowsAtOnce % 8 == 0, "a thread's rows share one swizzle");
     const int piece = wave::thread() % Panel::kPieces;
-    const int first = wave::thread() / Panel::kPieces;
+    const int first = wave::settled(wave::thread() / Panel::kPieces);
     const int column = step * kStepColumns + piece * Panel::kPieceTerms;
-    Half* to = panel(step % 2).piece(first, piece);
-    VARVE_UNROLL
-    for (int row = 0; row < Panel::kMaxLines; row += kRowsAtOnce) {
-      if (first + row < size) wave::copy_async(to + row * Panel::kTerms / 2, starts()[first + row] + column);
+    Half* to = panel(step).piece(first, piece);
+    if constexpr (wave::kCopiesInBackground) {
+      VARVE_UNROLL
+      for (int row = 0; row < Panel::kMaxLines; row += kRowsAtOnce) {
+        if (first + row < size)
+          wave::copy_async(to + row * Panel::kTerms / 2, starts()[first + row] + column);
+      }
+    } else {
+      // A store waits for its load, so several loads go first.
+      constexpr int kBatch = 8;
+      for (int top = 0; top < size; top += kBatch * kRowsAtOnce) {
+        Piece pieces[kBatch];
+        VARVE_UNROLL
+        for (int i = 0; i < kBatch; ++i) {
+          const Half* start = wave::in_global(starts()[std::min(top + i * kRowsAtOnce + first, size - 1)]);
+          pieces[i] = *reinterpret_cast<const Piece*>(start + column);
+        }
+        VARVE_UNROLL
+        for (int i = 0; i < kBatch; ++i) {
+          const int row = top + i * kRowsAtOnce;
+          if (first + row < size) *reinterpret_cast<Piece*>(to + row * Panel::kTerms / 2) = pieces[i];
+        }
+      }
     }
   }
 };
 
-VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) arguments) {
+VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) argument) {
+  const Arguments& arguments = wave::in_place(argument);
   wave::await_inputs();
-  const int first = wave::block_y() * arguments.tile_rows;
-  const RowTile tile = arguments.tiles != nullptr
-                           ? arguments.tiles[wave::block_y()]
-                           : RowTile{0, first, std::min(arguments.tile_rows, arguments.rows - first)};
+  const RowTile tile = own_tile(arguments.tiles, arguments.rows, arguments.tile_rows);
   if (tile.size == 0) return;
   int index = 0;
   while (index + 1 < arguments.jobs && wave::block_x() >= arguments.job[index + 1].first_block) ++index;
@@ -195,13 +240,18 @@ VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) argument
     wave::await_copies();
     wave::publish_panel();
     wave::sync_block();
-    if (step + 1 < steps) inputs.fetch(step + 1);
+    if (kPanels > 1 && step + 1 < steps) inputs.fetch(step + 1);
 
     WeightFactors factors;
     quant::with_format(matrix.type, [&](auto format) { weights.unpack<decltype(format)>(step, factors); });
+    if constexpr (Left::kCopies > 1) complete(factors[0]);
     wave::sync_wave();
     if (job.slab_steps == 1 || step % 2 == 1) weights.fetch(job.slab_steps == 1 ? step + 1 : (step + 1) / 2);
-    wave::multiply_panel(sums, factors, inputs.panel(step % 2), tile.size);
+    wave::multiply_panel(sums, factors, inputs.panel(step), tile.size);
+    if (kPanels == 1 && step + 1 < steps) {
+      wave::sync_block();
+      inputs.fetch(step + 1);
+    }
   }
 
   float* output = job.projection.output + std::int64_t{tile.first} * matrix.rows + wave_row;

@@ -15,6 +15,13 @@ struct RowTile {
   int size = 0;  ///< 0 for a tile that is not needed.
 };
 
+/// The block's tile: a listed one, or else its part of `rows` that are cut evenly.
+VARVE_DEVICE RowTile own_tile(const RowTile* tiles, int rows, int tile_rows) {
+  const int first = wave::block_y() * tile_rows;
+  if (tiles != nullptr) return tiles[wave::block_y()];
+  return {0, first, rows - first < tile_rows ? rows - first : tile_rows};
+}
+
 /// Matrices times the rows of a prompt.
 struct Matmul {
   RoundedRows input;

@@ -75,7 +75,8 @@ struct Walk {
   }
 };
 
-VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) jobs) {
+VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
+  const Jobs& jobs = wave::in_place(argument);
   int index = 0;
   while (index + 1 < jobs.count && wave::block_x() >= jobs.job[index + 1].first_block) ++index;
   const Job& job = jobs.job[index];

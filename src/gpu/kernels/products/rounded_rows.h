@@ -8,7 +8,7 @@
 namespace varve::gpu::VARVE_TARGET {
 
 /// A prompt's rows as f16, as the tile kernel reads them: padded with zeros to whole panels, and in the order
-/// of terms that lets a lane's share of a panel be one group of weights.
+/// of terms that lets a lane's share of a panel be whole groups of weights.
 struct RoundedRows {
   Half* values = nullptr;
   int pitch = 0;
@@ -31,15 +31,19 @@ struct RoundedRows {
   }
 
  private:
-  static_assert(wave::Left::kShares * quant::kGroupValues == wave::Panel::kTerms &&
-                wave::Left::kShareWords == 2);
+  static constexpr unsigned kPanelQuads = wave::Panel::kTerms / 4;
+  static constexpr unsigned kShareQuads = kPanelQuads / wave::Left::kShares;
+  static constexpr unsigned kTileQuads = wave::Left::kShareWords / 2;
+  static_assert(kShareQuads % quant::kGroupWords == 0);
 
-  /// A group's quads go to successive tiles.
+  /// A share's quads fill its words of one tile after the other.
   [[nodiscard]] VARVE_DEVICE std::uint32_t* pair(std::int64_t row, unsigned quad, int word) const {
-    const unsigned group = quad / quant::kGroupWords;
-    const unsigned tile = group / wave::Left::kShares * quant::kGroupWords + quad % quant::kGroupWords;
+    const unsigned share = quad / kShareQuads;
+    const unsigned tile =
+        share / wave::Left::kShares * (wave::Panel::kTerms / wave::kTile) + quad % kShareQuads / kTileQuads;
     const unsigned term =
-        tile * wave::kTile + wave::Left::term(static_cast<int>(group % wave::Left::kShares), word);
+        tile * wave::kTile + wave::Left::term(static_cast<int>(share % wave::Left::kShares),
+                                              static_cast<int>(quad % kTileQuads * 2) + word);
     return reinterpret_cast<std::uint32_t*>(values + row * pitch + term);
   }
 };

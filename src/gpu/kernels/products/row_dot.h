@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gpu/kernels/products/input.h"
-#include "quant/formats.h"
+#include "gpu/kernels/products/unpack.h"
 
 namespace varve::gpu::VARVE_TARGET {
 
@@ -11,7 +11,9 @@ namespace varve::gpu::VARVE_TARGET {
 class StagedInput {
  public:
   static constexpr int bytes(int columns, bool as_floats) {
-    return round_up(as_floats ? columns * 4 : columns + columns / quant::kGroupValues * 8, wave::kCopyBytes);
+    const int float_bytes = needs_halves(columns) ? 2 : 4;
+    return round_up(as_floats ? columns * float_bytes : columns + columns / quant::kGroupValues * 8,
+                    wave::kCopyBytes);
   }
 
   VARVE_DEVICE StagedInput(std::uint8_t* memory, int columns) : memory_(memory), columns_(columns) {}
@@ -34,6 +36,8 @@ class StagedInput {
         if (wave_quad >= quads) break;
         if (!as_floats) {
           quantize(x[i], quad, quad < quads);
+        } else if (quad < quads && needs_halves(columns_)) {
+          halves()[quad] = {{wave::pack_halves(x[i][0], x[i][1]), wave::pack_halves(x[i][2], x[i][3])}};
         } else if (quad < quads) {
           floats()[quad] = x[i];
         }
@@ -51,14 +55,14 @@ class StagedInput {
       VARVE_UNROLL_BY(4)
       for (int quad = lane; quad < groups * quant::kGroupWords; quad += lanes) {
         const auto w = load_pack<4>(stored + 4 * quad);
-        const Quad values = x[quad];
+        const Quad values = needs_halves(columns_) ? widen(first_group * quant::kGroupWords + quad) : x[quad];
         VARVE_UNROLL
         for (int i = 0; i < 4; ++i) sums[i] += Format::widen(w[i]) * values[i];
       }
     } else {
       VARVE_UNROLL_BY(1)
       for (int group = lane; group < groups; group += lanes) {
-        sums[0] += term<Format>(quant::unpack<Format>(weights, group, book), first_group + group);
+        sums[0] += term<Format>(unpack_group<Format>(weights, group, book), first_group + group);
       }
     }
   }
@@ -80,6 +84,17 @@ class StagedInput {
     std::int16_t sums[2];  ///< Of the codes of each half.
   };
 
+  /// AMD's 64 KiB cannot hold the floats of the longest rows, so those are rounded to f16, as a prompt's are.
+  static constexpr bool needs_halves(int columns) { return wave::kIsAmd && columns > 14336; }
+
+  [[nodiscard]] VARVE_DEVICE Quad widen(int quad) const {
+    const auto x = bits_as<Pack<Half, 4>>(halves()[quad]);
+    return {{from_f16(x[0]), from_f16(x[1]), from_f16(x[2]), from_f16(x[3])}};
+  }
+
+  [[nodiscard]] VARVE_DEVICE Pack<std::uint32_t, 2>* halves() const {
+    return reinterpret_cast<Pack<std::uint32_t, 2>*>(memory_);
+  }
   [[nodiscard]] VARVE_DEVICE Quad* floats() const { return reinterpret_cast<Quad*>(memory_); }
   [[nodiscard]] VARVE_DEVICE Header* headers() const { return reinterpret_cast<Header*>(memory_ + columns_); }
   /// All first halves come before all second ones, so that lanes on adjacent groups read adjacent bytes.

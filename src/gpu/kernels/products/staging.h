@@ -22,8 +22,23 @@ VARVE_DEVICE int offset_in_piece(const std::uint8_t* at) {
 VARVE_DEVICE void stage_bytes(std::uint8_t* stage, const std::uint8_t* source, int bytes, int lane,
                               int lanes) {
   const int offset = offset_in_piece(source);
-  for (int at = lane * wave::kCopyBytes; at < offset + bytes; at += lanes * wave::kCopyBytes) {
-    wave::copy_async(stage + at, source - offset + at);
+  const int stride = lanes * wave::kCopyBytes;
+  if constexpr (wave::kCopiesInBackground) {
+    for (int at = lane * wave::kCopyBytes; at < offset + bytes; at += stride) {
+      wave::copy_async(stage + at, source - offset + at);
+    }
+  } else {
+    // A store waits for its load, so several loads go first. Those past the end repeat the first piece.
+    constexpr int kBatch = 4;
+    for (int first = lane * wave::kCopyBytes; first < offset + bytes; first += kBatch * stride) {
+      const auto at = [&](int i) { return first + i * stride < offset + bytes ? first + i * stride : first; };
+      wave::Piece pieces[kBatch];
+      VARVE_UNROLL
+      for (int i = 0; i < kBatch; ++i)
+        pieces[i] = *reinterpret_cast<const wave::Piece*>(source - offset + at(i));
+      VARVE_UNROLL
+      for (int i = 0; i < kBatch; ++i) *reinterpret_cast<wave::Piece*>(stage + at(i)) = pieces[i];
+    }
   }
 }
 

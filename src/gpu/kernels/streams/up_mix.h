@@ -9,9 +9,9 @@
 #include <string>
 
 #include "gpu/kernels/products/input.h"
+#include "gpu/kernels/products/unpack.h"
 #include "gpu/kernels/streams/streams.h"
 #include "gpu/wave/panel.h"
-#include "quant/formats.h"
 #include "varve/error.h"
 
 namespace varve::gpu::VARVE_TARGET::mixing {
@@ -23,6 +23,8 @@ using wave::Sums;
 
 constexpr int kWaves = 2 * Panel::kWaves;
 constexpr int kThreads = kWaves * wave::kLanes;
+/// The weights of a second block would not fit in AMD's 64 KiB.
+constexpr int kResidentBlocks = wave::kIsAmd ? 1 : 2;
 constexpr int kBlockRows = kWaves * kTile;
 constexpr int kMostTiles = Panel::kMaxLines / kTile;
 /// The channels of a tile that one lane holds for a row. The lines are ordered to make them adjacent.
@@ -63,9 +65,11 @@ VARVE_DEVICE GroupPairs expand_group(const ops::Matrix& up, int row, int index, 
   quant::Group group;
   int bias = 0;
   quant::with_format(up.type, [&]<class Format>(Format /*format*/) {
+    // Settled, or the row size of every format would be kept.
+    const std::uint8_t* start = up.data + row * quant::bytes_of(up.type, wave::settled(up.columns));
     if constexpr (quant::is_float(Format::kType)) {
       const auto* stored =
-          reinterpret_cast<const typename Format::Stored*>(up.row(row)) + index * quant::kGroupValues;
+          reinterpret_cast<const typename Format::Stored*>(start) + index * quant::kGroupValues;
       VARVE_UNROLL
       for (int i = 0; i < quant::kGroupValues; i += 4) {
         const auto w = load_pack<4>(stored + i);
@@ -73,7 +77,7 @@ VARVE_DEVICE GroupPairs expand_group(const ops::Matrix& up, int row, int index, 
         pairs[i / 2 + 1] = wave::pack_halves(Format::widen(w[2]), Format::widen(w[3]));
       }
     } else {
-      group = quant::unpack<Format>(up.row(row), index, book);
+      group = unpack_group<Format>(start, index, book);
       bias = Format::kBias;
     }
   });
@@ -104,7 +108,7 @@ VARVE_DEVICE void stage_weights(const Arguments<Output>& a) {
   const int groups = mix.pitch / quant::kGroupValues;
   VARVE_UNROLL_BY(1)
   for (int item = wave::thread(); item < a.tiles() * kTile * groups; item += kThreads) {
-    const int group = item % groups;
+    const int group = wave::settled(item % groups);
     const int tile = item / groups / kTile;
     const int channel = item / groups % kTile;
     const int row = a.start_of(tile) + channel;
@@ -158,7 +162,7 @@ VARVE_DEVICE void mix_quads(const Arguments<Output>& a, const wave::PanelSums& g
   const float* streams = mix.residual + row * mix.streams * mix.width + offset;
   const int tiles = a.tiles();
   const auto for_each_tile = [&](const auto& visit) {
-    int stream = 0;
+    int stream = wave::settled(0);
     int channel = a.first_channel();
     VARVE_UNROLL
     for (int tile = 0; tile < kMostTiles; ++tile) {
@@ -190,7 +194,7 @@ VARVE_DEVICE void mix_quads(const Arguments<Output>& a, const wave::PanelSums& g
 
 /// The grid is [channels, rows]: neighbouring blocks read the same rows at about the same time.
 template <class Output>
-VARVE_KERNEL(kThreads, 2)
+VARVE_KERNEL(kThreads, kResidentBlocks)
 void project_and_mix(VARVE_ARGUMENT(Arguments<Output>) a) {
   const UpMix& mix = a.mix;
   stage_weights(a);
@@ -237,7 +241,8 @@ void launch(Context& context, const UpMix& mix, const Output& output) {
                 "use --device cpu");
   }
   const int channel_blocks = ceil_div(mix.width, channel_tiles * kTile);
-  const int resident = std::min(2, card.shared_bytes / bytes_for(channel_tiles)) * card.multiprocessors;
+  const int resident =
+      std::min(kResidentBlocks, card.shared_bytes / bytes_for(channel_tiles)) * card.multiprocessors;
   const int row_blocks = std::clamp(resident / channel_blocks, 1, ceil_div(mix.rows, kBlockRows));
   context.stream.launch(project_and_mix<Output>,
                         {{channel_blocks, row_blocks}, kThreads, bytes_for(channel_tiles)},

@@ -29,6 +29,25 @@ VARVE_DEVICE void sync_block() { __syncthreads(); }
 /// Orders shared memory among the lanes of a wave.
 VARVE_DEVICE void sync_wave() { __syncwarp(); }
 
+/// The kernel's argument where it lies, for a kernel that reads so much of it that a compiler might copy it.
+template <class T>
+VARVE_DEVICE const T& in_place(const T& argument) {
+  return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): the kernel owns it
+}
+
+/// Tells the compiler what it cannot see of a pointer.
+template <class T>
+VARVE_DEVICE T* in_global(T* at) {
+  return at;
+}
+
+/// A 4-byte value, worked out by here. A compiler that would put that off, or lift its uses out of a loop,
+/// and spill registers for it, cannot.
+template <class T>
+VARVE_DEVICE T settled(T value) {
+  return value;
+}
+
 /// Waits for the kernel ahead to end, and lets the next one start. Every thread of every kernel calls it
 /// once, before it returns, writes global memory, or reads what that kernel may write. Anything older it may
 /// fetch first.
@@ -70,6 +89,13 @@ VARVE_DEVICE int count_bits(std::uint32_t bits) { return __popc(bits); }
 /// sum + the dot product of four signed bytes with four others.
 VARVE_DEVICE int dot4(std::uint32_t a, std::uint32_t b, int sum) {
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
+}
+
+/// sum + the dot product of two f16 with two others.
+VARVE_DEVICE float dot2(std::uint32_t a, std::uint32_t b, float sum) {
+  const auto left = bits_as<Pack<Half, 2>>(a);
+  const auto right = bits_as<Pack<Half, 2>>(b);
+  return fmaf(from_f16(left[1]), from_f16(right[1]), fmaf(from_f16(left[0]), from_f16(right[0]), sum));
 }
 
 /// These are good to a few units in the last place, and take subnormals for zero.
@@ -117,6 +143,9 @@ VARVE_DEVICE Pack<std::uint32_t, 2> scale_codes(std::uint32_t codes, std::uint32
 VARVE_DEVICE unsigned shared_address(const void* at) {
   return static_cast<unsigned>(__cvta_generic_to_shared(at));
 }
+
+/// kCopyBytes on their way through registers.
+using Piece = uint4;
 
 /// Starts to copy kCopyBytes, aligned, from global to shared memory; or zeros, if not `valid`.
 VARVE_DEVICE void copy_async(void* to, const void* from, bool valid = true) {

@@ -10,18 +10,26 @@
 #include <span>
 #include <vector>
 
-#include "gpu/wave/wave.h"
+#include "base/half.h"
 
-namespace varve::gpu::on_simulator::lanes {
+namespace varve::gpu::lanes {
 
 constinit thread_local Place place;
+
+const std::array<float, 1 << 16> half_values = [] {
+  std::array<float, 1 << 16> values;
+  for (std::size_t bits = 0; bits < values.size(); ++bits) values[bits] = from_f16(bits);
+  return values;
+}();
 
 namespace {
 
 using boost::context::fiber;
-using wave::kCopyBytes;
-using wave::kLanes;
 
+/// The lanes that reach every wave-wide call together.
+constexpr int kLanes = 32;
+constexpr int kCopyBytes = 16;
+constexpr std::size_t kLanesMailBytes = std::size_t{kLanes} * kMailBytes;
 constexpr std::size_t kStackBytes = 64 << 10;
 constexpr std::uint8_t kPoison = 0xFF;
 
@@ -37,18 +45,24 @@ struct Thread {
   fiber context;
   fiber scheduler;
   Halt halt = Halt::kWaveCall;
-  int exchanges = 0;
+  std::source_location barrier;
   int input_waits = 0;
   int batches = 0;
   std::vector<Copy> copies;
 };
 
+struct alignas(128) SharedLine {
+  std::uint8_t value[128];
+};
+
 struct Block {
+  int wave_lanes = kLanes;
   // Two sets of slots, since a lane posts its next mail while others still read the last.
-  alignas(16) std::array<std::byte, std::size_t{kLanes} * kMailBytes> mail[2];
+  alignas(16) std::array<std::byte, 2 * kLanesMailBytes> mail[2];
+  int open_mail = 0;
   boost::context::pooled_fixedsize_stack stacks{kStackBytes};
   std::vector<Thread> threads;
-  std::vector<Pack<std::uint8_t, 128>> shared;
+  std::vector<SharedLine> shared;
 };
 
 thread_local Block block;
@@ -61,19 +75,41 @@ void halt(Halt reason) {
   thread.scheduler = std::move(thread.scheduler).resume();
 }
 
+/// Runs kLanes threads up to their next halt.
+void advance_lanes(int first) {
+  const std::span threads(&block.threads[first], kLanes);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    place.thread = first + lane;
+    threads[lane].context = std::move(threads[lane].context).resume();
+    if (threads[lane].halt != threads[0].halt)
+      fail("the lanes of a wave did not reach a wave-wide call together");
+  }
+}
+
 /// Runs a wave up to its next barrier, and says whether it reached one.
 bool advance_wave(int first) {
-  const std::span wave(&block.threads[first], kLanes);
-  if (wave[0].halt == Halt::kReturned) return false;
-  do {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      place.thread = first + lane;
-      wave[lane].context = std::move(wave[lane].context).resume();
-      if (wave[lane].halt != wave[0].halt)
-        fail("the lanes of a wave did not reach a wave-wide call together");
+  Thread absent{.halt = Halt::kReturned};
+  const bool is_double = block.wave_lanes > kLanes && first + kLanes < place.shape.threads;
+  Thread* const halves[] = {&block.threads[first], is_double ? &block.threads[first + kLanes] : &absent};
+  const auto count = [&](Halt halt) { return int{halves[0]->halt == halt} + int{halves[1]->halt == halt}; };
+  for (Thread* half : halves) {
+    if (half->halt == Halt::kBarrier) half->halt = Halt::kWaveCall;
+  }
+  while (count(Halt::kWaveCall) > 0) {
+    block.open_mail ^= 1;
+    for (int half = 0; half < block.wave_lanes / kLanes; ++half) {
+      if (halves[half]->halt == Halt::kWaveCall) advance_lanes(first + half * kLanes);
+      if (halves[half]->halt != Halt::kWaveCall) {
+        std::memset(&block.mail[block.open_mail][half * kLanesMailBytes], 0, kLanesMailBytes);
+      }
     }
-  } while (wave[0].halt == Halt::kWaveCall);
-  return wave[0].halt == Halt::kBarrier;
+  }
+  if (count(Halt::kBarrier) == 2 &&
+      (halves[0]->barrier.line() != halves[1]->barrier.line() ||
+       std::strcmp(halves[0]->barrier.file_name(), halves[1]->barrier.file_name()) != 0)) {
+    fail("the halves of a wave wait at different barriers");
+  }
+  return count(Halt::kBarrier) > 0;
 }
 
 void run_block(const std::function<void()>& kernel) {
@@ -98,10 +134,11 @@ void run_block(const std::function<void()>& kernel) {
 
   // Neighbouring blocks run their waves in opposite orders, so that a race shows whichever way it points.
   const bool backwards = (place.block.x + place.block.y) % 2 == 1;
+  const int waves = ceil_div(place.shape.threads, block.wave_lanes);
   for (bool waiting = true; waiting;) {
     waiting = false;
-    for (int first = 0; first < place.shape.threads; first += kLanes) {
-      waiting |= advance_wave(backwards ? place.shape.threads - kLanes - first : first);
+    for (int wave = 0; wave < waves; ++wave) {
+      waiting |= advance_wave((backwards ? waves - 1 - wave : wave) * block.wave_lanes);
     }
   }
   if (std::count(place.shared + bytes, place.shared + bytes + kGuardBytes, kPoison) != kGuardBytes) {
@@ -111,7 +148,8 @@ void run_block(const std::function<void()>& kernel) {
 
 }  // namespace
 
-void run(const Launch& shape, const std::function<void()>& kernel) {
+void run(const Launch& shape, int wave_lanes, const std::function<void()>& kernel) {
+  block.wave_lanes = wave_lanes;
   place.shape = shape;
   for (int z = 0; z < shape.blocks.z; ++z) {
     for (int y = 0; y < shape.blocks.y; ++y) {
@@ -124,13 +162,17 @@ void run(const Launch& shape, const std::function<void()>& kernel) {
 }
 
 const std::byte* exchange(const void* mail, std::size_t bytes) {
-  std::byte* slots = block.mail[self().exchanges++ % 2].data();
-  std::memcpy(slots + kMailBytes * (static_cast<std::size_t>(place.thread) % kLanes), mail, bytes);
+  std::byte* slots = block.mail[block.open_mail].data();
+  std::memcpy(slots + kMailBytes * static_cast<std::size_t>(place.thread & (block.wave_lanes - 1)), mail,
+              bytes);
   halt(Halt::kWaveCall);
   return slots;
 }
 
-void sync_block() { halt(Halt::kBarrier); }
+void sync_block(std::source_location site) {
+  self().barrier = site;
+  halt(Halt::kBarrier);
+}
 
 void await_inputs() { ++self().input_waits; }
 
@@ -158,4 +200,4 @@ void fail(const char* fault) {
   std::abort();
 }
 
-}  // namespace varve::gpu::on_simulator::lanes
+}  // namespace varve::gpu::lanes

@@ -26,7 +26,7 @@ T* shared() {
   return reinterpret_cast<T*>(lanes::place.shared);
 }
 
-/// Every lane's value, by lane.
+/// Every lane's value, by its lane in the hardware's wave.
 template <class T>
 auto gather(const T& value) {
   static_assert(sizeof(T) <= lanes::kMailBytes);
@@ -41,24 +41,17 @@ using lanes::sync_block;
 inline void sync_wave() { gather(0); }
 
 template <class T>
-T shuffle(T value, int from_lane) {
-  return gather(value)(from_lane % kLanes);
+const T& in_place(const T& argument) {
+  return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): the kernel owns it
 }
+
 template <class T>
-T shuffle_xor(T value, int mask) {
-  return shuffle(value, thread() ^ mask);
+T* in_global(T* at) {
+  return at;
 }
 
-inline std::uint32_t ballot(bool vote) {
-  const auto votes = gather(vote);
-  std::uint32_t bits = 0;
-  for (int lane = 0; lane < kLanes; ++lane) bits |= (votes(lane) ? 1U : 0U) << lane;
-  return bits;
-}
-
-inline std::uint32_t max_unsigned(std::uint32_t value) {
-  const auto values = gather(value);
-  for (int lane = 0; lane < kLanes; ++lane) value = std::max(value, values(lane));
+template <class T>
+T settled(T value) {
   return value;
 }
 
@@ -71,6 +64,11 @@ inline int dot4(std::uint32_t a, std::uint32_t b, int sum) {
     sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
   }
   return sum;
+}
+
+inline float dot2(std::uint32_t a, std::uint32_t b, float sum) {
+  return sum + (lanes::half_values[a & 0xFFFF] * lanes::half_values[b & 0xFFFF] +
+                lanes::half_values[a >> 16] * lanes::half_values[b >> 16]);
 }
 
 inline float fast_exp(float x) { return std::exp(x); }
@@ -93,6 +91,8 @@ Pack<std::uint32_t, 2> scale_codes(std::uint32_t codes, std::uint32_t scale, std
   return {{pack_halves(value(0), value(1)), pack_halves(value(2), value(3))}};
 }
 
+using Piece = Pack<std::uint32_t, kCopyBytes / 4>;
+
 inline void copy_async(void* to, const void* from, bool valid = true) {
   lanes::copy_async(to, valid ? from : nullptr);
 }
@@ -107,49 +107,10 @@ inline void prefetch_range(const std::uint8_t* /*at*/, int /*bytes*/) {}
 
 }  // namespace varve::gpu::VARVE_TARGET::wave
 
-#include "gpu/wave/fragments.h"
-
-namespace varve::gpu::VARVE_TARGET::wave {
-
-template <Side kSide, bool kTransposed = false, class Locator>
-Factor<kSide> load_factor_from(const Locator& piece_at) {
-  const auto at = [&](int line, int term) -> std::uint32_t {
-    const int column = kTransposed ? line : term;
-    return load_pack<8>(piece_at(kTransposed ? term : line, column / 8))[column % 8];
-  };
-  Factor<kSide> factor{};
-  for (int slot = 0; slot < 2; ++slot) {
-    for (int word = 0; word < 2; ++word) {
-      const int term = factor.term(factor.share(), word);
-      factor.pair(slot, word) = at(factor.line(slot), term) | at(factor.line(slot), term + 1) << 16;
-    }
-  }
-  return factor;
-}
-
-inline void multiply_add(Sums& sums, Left left, Right right) {
-  struct Terms {
-    float left[2][4];
-    float right[2][4];
-  } own{};
-  for (int slot = 0; slot < 2; ++slot) {
-    for (int term = 0; term < 4; ++term) {
-      own.left[slot][term] = from_f16(static_cast<Half>(left.pair(slot, term / 2) >> (term % 2 * 16)));
-      own.right[slot][term] = from_f16(static_cast<Half>(right.pair(slot, term / 2) >> (term % 2 * 16)));
-    }
-  }
-  const auto all = gather(own);
-  for (int i = 0; i < Sums::kCount; ++i) {
-    const int row = Sums::row(i);
-    const int column = Sums::column(i);
-    float terms[4] = {};
-    for (int share = 0; share < Left::kShares; ++share) {
-      const float* a = all(row % 8 * Left::kShares + share).left[row / 8];
-      const float* b = all(column % 8 * Left::kShares + share).right[column / 8];
-      for (int term = 0; term < 4; ++term) terms[term] += a[term] * b[term];
-    }
-    sums.value[i] += (terms[0] + terms[1]) + (terms[2] + terms[3]);
-  }
-}
-
-}  // namespace varve::gpu::VARVE_TARGET::wave
+#ifdef VARVE_AMD
+#include "gpu/wave/simulator/amd_instructions.h"
+// The very code that a card runs, on those instructions.
+#include "gpu/wave/amd/waves.h"
+#else
+#include "gpu/wave/simulator/nvidia_waves.h"
+#endif

@@ -8,13 +8,15 @@
 
 #include "gpu/kernel_backend.h"
 #include "gpu/simulator.h"
-#include "gpu/wave/simulator/lanes.h"
+#include "gpu/wave/wave.h"
 
 namespace varve::gpu {
 
-std::unique_ptr<ops::Backend> make_simulator() { return on_simulator::make_kernel_backend(0); }
+#ifndef VARVE_AMD
+std::unique_ptr<ops::Backend> make_simulator() { return VARVE_TARGET::make_kernel_backend(0); }
+#endif
 
-namespace on_simulator {
+namespace VARVE_TARGET {
 
 struct Stream::State {
   using Recording = std::vector<std::function<void()>>;
@@ -25,9 +27,14 @@ struct Stream::State {
   }
 };
 
-// It has the shared memory of a GeForce card, which is less than the cards that Varve is timed on have.
-Stream::Stream(int /*index*/)
-    : properties_{"lane simulator", 3, 99 << 10}, state_(std::make_unique<State>()) {}
+Stream::Stream(int /*index*/) : state_(std::make_unique<State>()) {
+#ifdef VARVE_AMD
+  properties_ = {"lane simulator as gfx" + std::to_string(VARVE_AMD), 3, 64 << 10};
+#else
+  // It has the shared memory of a GeForce card, which is less than the cards that Varve is timed on have.
+  properties_ = {"lane simulator", 3, 99 << 10};
+#endif
+}
 
 Stream::~Stream() = default;
 
@@ -58,7 +65,7 @@ void Stream::enqueue(const Launch& shape, const std::function<void()>& thread) {
       std::min({blocks.x, blocks.y, blocks.z, shape.threads}) < 1 || std::max(blocks.y, blocks.z) > 65535) {
     lanes::fail("a card would refuse this launch");
   }
-  state_->submit([=] { lanes::run(shape, thread); });
+  state_->submit([=] { lanes::run(shape, wave::kHardwareLanes, thread); });
 }
 
 std::function<void()> Stream::record(FunctionRef<void()> work) {
@@ -72,5 +79,5 @@ std::function<void()> Stream::record(FunctionRef<void()> work) {
   };
 }
 
-}  // namespace on_simulator
+}  // namespace VARVE_TARGET
 }  // namespace varve::gpu

@@ -1,4 +1,4 @@
-#include "ops/random_inputs.h"
+#include "selftest/random_inputs.h"
 
 #include <cmath>
 #include <cstring>
@@ -7,7 +7,7 @@
 #include "base/half.h"
 #include "quant/dequantize.h"
 
-namespace varve::test {
+namespace varve::selftest {
 namespace {
 
 using quant::Type;
@@ -98,4 +98,4 @@ RandomMatrix::RandomMatrix(Type type, int rows, int columns, unsigned seed, int 
   view_.stride = view_.row_bytes() * rows;
 }
 
-}  // namespace varve::test
+}  // namespace varve::selftest

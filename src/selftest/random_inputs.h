@@ -5,7 +5,7 @@
 
 #include "ops/matrix.h"
 
-namespace varve::test {
+namespace varve::selftest {
 
 /// Normally distributed, and the same for the same seed.
 std::vector<float> random_values(std::int64_t count, unsigned seed, float deviation = 1, float mean = 0);
@@ -32,4 +32,4 @@ class RandomMatrix {
   ops::Matrix view_;
 };
 
-}  // namespace varve::test
+}  // namespace varve::selftest

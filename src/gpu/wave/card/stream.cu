@@ -1,0 +1,129 @@
+#include "gpu/wave/stream.h"
+
+#include <algorithm>
+#include <string>
+#include <type_traits>
+#include <unordered_set>
+
+#include "gpu/wave/card/runtime.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+using runtime::check;
+
+template <class Handle>
+using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+struct Stream::State {
+  int index = 0;
+  bool overlaps_kernels = false;
+  VARVE_RUNTIME(Stream_t) stream = nullptr;
+  std::unordered_set<const void*> prepared_kernels;
+
+  /// The current card belongs to the calling thread, which may change between calls.
+  void select() const { check(VARVE_RUNTIME(SetDevice)(index), "open the card"); }
+};
+
+Stream::Stream(int index) : state_(std::make_unique<State>()) {
+  const runtime::CardProperties card = runtime::properties_of(index);
+#ifdef VARVE_AMD
+  const std::size_t shared_bytes = card.sharedMemPerBlock;
+#else
+  const std::size_t shared_bytes = card.sharedMemPerBlockOptin;
+  state_->overlaps_kernels = card.major >= 9;
+#endif
+  properties_ = {card.name, card.multiProcessorCount, static_cast<int>(shared_bytes)};
+  state_->index = index;
+  state_->select();
+  check(VARVE_RUNTIME(StreamCreateWithFlags)(&state_->stream, VARVE_RUNTIME(StreamNonBlocking)),
+        "create a stream");
+}
+
+Stream::~Stream() { std::ignore = VARVE_RUNTIME(StreamDestroy)(state_->stream); }
+
+ops::DeviceMemory Stream::memory() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  state_->select();
+  check(VARVE_RUNTIME(MemGetInfo)(&free, &total), "read the card's memory");
+  return {static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
+}
+
+ops::Buffer Stream::allocate(std::size_t bytes) {
+  void* memory = nullptr;
+  state_->select();
+  check(VARVE_RUNTIME(Malloc)(&memory, std::max<std::size_t>(bytes, 1)),
+        ("allocate " + std::to_string(bytes >> 20) + " MiB on the card").c_str());
+  return {static_cast<std::byte*>(memory), VARVE_RUNTIME(Free)};
+}
+
+ops::Buffer Stream::allocate_pinned(std::size_t bytes) {
+  void* memory = nullptr;
+  state_->select();
+  check(runtime::allocate_pinned(&memory, std::max<std::size_t>(bytes, 1)), "pin host memory");
+  return {static_cast<std::byte*>(memory), runtime::free_pinned};
+}
+
+void Stream::copy(void* to, const void* from, std::size_t bytes) {
+  state_->select();
+  check(VARVE_RUNTIME(MemcpyAsync)(to, from, bytes, VARVE_RUNTIME(MemcpyDefault), state_->stream),
+        "copy memory");
+}
+
+#ifdef VARVE_AMD
+void Stream::enqueue(const Launch& shape, const void* kernel, const void* arguments) {
+  state_->select();
+  void* list[] = {const_cast<void*>(arguments)};
+  check(hipLaunchKernel(kernel, dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z), dim3(shape.threads),
+                        list, shape.shared_bytes, state_->stream),
+        "start a kernel");
+}
+#else
+void Stream::enqueue(const Launch& shape, const void* kernel, const void* arguments) {
+  state_->select();
+  if (state_->prepared_kernels.insert(kernel).second) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, properties_.shared_bytes),
+          "load a kernel");
+    // Kernels can share a multiprocessor only if they split its cache and shared memory alike.
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                               cudaSharedmemCarveoutMaxShared),
+          "load a kernel");
+  }
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z),
+                                  .blockDim = dim3(shape.threads),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes),
+                                  .stream = state_->stream,
+                                  .attrs = &overlap,
+                                  .numAttrs = state_->overlaps_kernels ? 1U : 0U};
+  void* list[] = {const_cast<void*>(arguments)};
+  check(cudaLaunchKernelExC(&config, kernel, list), "start a kernel");
+}
+#endif
+
+std::function<void()> Stream::record(FunctionRef<void()> work) {
+  state_->select();
+  check(VARVE_RUNTIME(StreamBeginCapture)(state_->stream, VARVE_RUNTIME(StreamCaptureModeThreadLocal)),
+        "record a graph");
+  VARVE_RUNTIME(Graph_t) graph = nullptr;
+  try {
+    work();
+  } catch (...) {
+    if (VARVE_RUNTIME(StreamEndCapture)(state_->stream, &graph) == VARVE_RUNTIME(Success))
+      std::ignore = VARVE_RUNTIME(GraphDestroy)(graph);
+    throw;
+  }
+  check(VARVE_RUNTIME(StreamEndCapture)(state_->stream, &graph), "record a graph");
+  const Shared<VARVE_RUNTIME(Graph_t)> recorded(graph, VARVE_RUNTIME(GraphDestroy));
+  VARVE_RUNTIME(GraphExec_t) executable = nullptr;
+  check(VARVE_RUNTIME(GraphInstantiateWithFlags)(&executable, graph, 0), "prepare a graph");
+  return [this, ready = Shared<VARVE_RUNTIME(GraphExec_t)>(executable, VARVE_RUNTIME(GraphExecDestroy))] {
+    state_->select();
+    check(VARVE_RUNTIME(GraphLaunch)(ready.get(), state_->stream), "start a graph");
+  };
+}
+
+void Stream::finish() { check(VARVE_RUNTIME(StreamSynchronize)(state_->stream), "finish its work"); }
+
+}  // namespace varve::gpu::VARVE_TARGET

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "selftest/workbench.h"
+
+namespace varve::selftest {
+
+/// Something that an op wrote.
+struct Output {
+  std::vector<float> values;
+  int width = 0;         ///< Of the rows that are judged.
+  double tolerance = 0;  ///< 0 asks for equal bits.
+};
+
+/// Runs an op on inputs that are the same at every call.
+using Trial = std::function<std::vector<Output>(Workbench&)>;
+
+struct Check {
+  std::string name;
+  Trial trial;
+  Trial yardstick = trial;  ///< Gets the reference back end.
+};
+
+/// What to call a check of one kind of row.
+inline std::string name_of(const std::string& op, ops::RowKind kind, const std::string& variant = "") {
+  return op + (kind == ops::RowKind::kPrompt ? ", prompt" : ", generated") +
+         (variant.empty() ? "" : ", " + variant);
+}
+
+/// A prompt has enough rows for several tiles, the last one ragged.
+inline int rows_of(ops::RowKind kind) { return kind == ops::RowKind::kPrompt ? 37 : 3; }
+
+/// The steps of an op that has state: it starts a sequence, and then goes on with it.
+inline std::vector<Run> steps_of(ops::RowKind kind) {
+  if (kind == ops::RowKind::kPrompt) return {{0, 0, 37}, {0, 37, 34}};
+  return {{0, 0, ops::kMaxGeneratedRun}, {0, ops::kMaxGeneratedRun, 1}, {0, ops::kMaxGeneratedRun + 1, 3}};
+}
+
+constexpr float kEpsilon = 1e-6F;
+
+/// Each adds the checks of some ops, for one kind of row.
+void add_product_checks(std::vector<Check>& checks, ops::RowKind kind);
+void add_stream_checks(std::vector<Check>& checks, ops::RowKind kind);
+void add_attention_checks(std::vector<Check>& checks, ops::RowKind kind);
+
+/// Adds those of ops/exact_expert.h.
+void add_exact_checks(std::vector<Check>& checks);
+
+}  // namespace varve::selftest

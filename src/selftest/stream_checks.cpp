@@ -1,0 +1,128 @@
+// The reads of the residual, the n-gram mix and the delta net.
+#include "selftest/checks.h"
+
+namespace varve::selftest {
+namespace {
+
+using ops::RowKind;
+using quant::Type;
+
+constexpr int kStreams = 4;
+constexpr int kWidth = 256;
+constexpr int kAll = kStreams * kWidth;
+constexpr int kTaps = 4;
+
+std::vector<Output> read_residual(Workbench& bench, RowKind kind) {
+  const int count = rows_of(kind) * kAll;
+  const ops::ReadResidual op{.width = kAll,
+                             .epsilon = kEpsilon,
+                             .residual = bench.copy(random_values(count, 1)),
+                             .write = {bench.copy(random_values(count, 2))},
+                             .gain = bench.copy(random_gains(kAll, 3)),
+                             .output = bench.blank(count)};
+  bench->run({kind, rows_of(kind)}, op);
+  return {{bench.read(op.residual, count), kAll, kFloatError},
+          {bench.read(op.output, count), kAll, kFloatError}};
+}
+
+std::vector<Output> read_streams(Workbench& bench, RowKind kind, Type type) {
+  constexpr int kRank = 320;
+  const int size = rows_of(kind);
+  const RandomMatrix down(type, kRank, kAll, 1);
+  const RandomMatrix up(type, kAll, kRank, 2);
+  const RandomMatrix inject(Type::BF16, kStreams, kAll, 3);
+  const ops::ReadStreams op{
+      .streams = kStreams,
+      .width = kWidth,
+      .epsilon = kEpsilon,
+      .residual = bench.copy(random_values(size * kAll, 4)),
+      .write = {bench.copy(random_values(size * kWidth, 5)), bench.copy(random_gains(size * kStreams, 6))},
+      .gain = bench.copy(random_values(kAll, 7, 0.5F, 2)),
+      .down = bench.place(down),
+      .up = bench.place(up),
+      .inject = bench.place(inject),
+      .output = bench.blank(size * kWidth),
+      .write_weights = bench.blank(size * kStreams)};
+  bench->run({kind, size}, op);
+  const double tolerance = quant::is_float(type) ? kF16Error : kInt8Error;
+  return {{bench.read(op.residual, size * kAll), kWidth, kFloatError},
+          {bench.read(op.output, size * kWidth), kWidth, tolerance},
+          {bench.read(op.write_weights, size * kStreams), kStreams, tolerance}};
+}
+
+std::vector<Output> mix_ngrams(Workbench& bench, RowKind kind) {
+  constexpr int kDilation = 3;
+  constexpr int kLength = ops::History::length_for((kTaps - 1) * kDilation);
+  ops::MixNgrams op{.streams = kStreams,
+                    .width = kWidth,
+                    .taps = kTaps,
+                    .dilation = kDilation,
+                    .epsilon = kEpsilon,
+                    .key_gain = bench.copy(random_gains(kAll, 1)),
+                    .query_gain = bench.copy(random_gains(kAll, 2)),
+                    .conv_gain = bench.copy(random_gains(kAll, 3)),
+                    .conv = bench.copy(random_values(kAll * kTaps, 4, 0.5F)),
+                    .history = {bench.blank(kLength * kAll), kLength, kAll}};
+  std::vector<Output> outputs;
+  unsigned seed = 5;
+  for (const Run& run : steps_of(kind)) {
+    const auto rows = [&](int width) { return bench.copy(random_values(run.size * width, seed++)); };
+    op.residual = rows(kAll);
+    op.write = {rows(kWidth), rows(kStreams)};
+    op.key = rows(kAll);
+    op.value = rows(kWidth);
+    bench->run(bench.step(kind, {run}), op);
+    // The gate takes a root near zero.
+    outputs.push_back({bench.read(op.residual, run.size * kAll), kAll, 5 * kFloatError});
+  }
+  return outputs;
+}
+
+std::vector<Output> delta_net(Workbench& bench, RowKind kind) {
+  constexpr int kHeadWidth = 128;
+  constexpr int kHeads = 4;
+  constexpr int kValues = kHeads * kHeadWidth;
+  constexpr int kLength = ops::History::length_for(kTaps - 1);
+  ops::DeltaNet op{.key_heads = 2,
+                   .value_heads = kHeads,
+                   .head_width = kHeadWidth,
+                   .taps = kTaps,
+                   .epsilon = kEpsilon,
+                   .decay_rate = bench.copy(random_values(kHeads, 1, 0.01F, -0.05F)),
+                   .alpha_bias = bench.copy(random_values(kHeads, 2)),
+                   .gain = bench.copy(random_gains(kHeadWidth, 3)),
+                   .state = bench.blank(kValues * kHeadWidth)};
+  op.conv = bench.copy(random_values(op.channels() * kTaps, 4, 0.5F));
+  op.history = {bench.blank(kLength * op.channels()), kLength, op.channels()};
+  // An output of the chunked form passes through four products in a row.
+  const double tolerance = kind == RowKind::kPrompt ? 4 * kF16Error : kFloatError;
+  std::vector<Output> outputs;
+  unsigned seed = 5;
+  for (const Run& run : steps_of(kind)) {
+    const auto rows = [&](int width) { return bench.copy(random_values(run.size * width, seed++)); };
+    op.qkv = rows(op.channels());
+    op.z = rows(kValues);
+    op.alpha = rows(kHeads);
+    op.beta = rows(kHeads);
+    op.output = bench.blank(run.size * kValues);
+    bench->run(bench.step(kind, {run}), op);
+    outputs.push_back({bench.read(op.output, run.size * kValues), kValues, tolerance});
+  }
+  outputs.push_back({bench.read(op.state, kValues * kHeadWidth), kHeadWidth * kHeadWidth, tolerance});
+  return outputs;
+}
+
+}  // namespace
+
+void add_stream_checks(std::vector<Check>& checks, RowKind kind) {
+  checks.push_back(
+      {name_of("ReadResidual", kind), [=](Workbench& bench) { return read_residual(bench, kind); }});
+  for (const Type type : {Type::BF16, Type::Q8_0, Type::IQ4_NL}) {
+    checks.push_back({name_of("ReadStreams", kind, std::string(quant::name_of(type))),
+                      [=](Workbench& bench) { return read_streams(bench, kind, type); }});
+  }
+  checks.push_back({name_of("MixNgrams", kind), [=](Workbench& bench) { return mix_ngrams(bench, kind); }});
+  checks.push_back({name_of("DeltaNet", kind), [=](Workbench& bench) { return delta_net(bench, kind); }});
+}
+
+}  // namespace varve::selftest

@@ -1,0 +1,92 @@
+// Stands in for HIP's runtime, through LD_PRELOAD. It has a card for each architecture in IDLE_CARDS, whose
+// memory is the host's and whose kernels do nothing. At exit it names the kernels that were never started.
+#include <hip/hip_runtime_api.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+#include <iterator>
+#include <map>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace {
+
+constexpr std::size_t kCardBytes = std::size_t{8} << 30;
+constexpr std::size_t kSharedBytes = 64 << 10;
+
+std::vector<std::string> cards() {
+  std::istringstream names(std::getenv("IDLE_CARDS"));
+  return {std::istream_iterator<std::string>(names), {}};
+}
+
+struct Unstarted : std::map<const void*, std::string> {
+  ~Unstarted() {
+    for (const auto& [kernel, name] : *this) std::cerr << "never started: " << name << '\n';
+  }
+};
+
+Unstarted unstarted;
+
+template <class T, class Value>
+hipError_t give(T* to, Value value) {
+  *to = value;
+  return hipSuccess;
+}
+
+hipError_t allocate(void** memory, std::size_t bytes) { return give(memory, std::calloc(bytes, 1)); }
+
+}  // namespace
+
+extern "C" {
+
+void** __hipRegisterFatBinary(const void*) { return nullptr; }
+void __hipUnregisterFatBinary(void**) {}
+void __hipRegisterFunction(void**, const void* kernel, const char* name) { unstarted[kernel] = name; }
+
+hipError_t hipLaunchKernel(const void* kernel, dim3, dim3, void**, std::size_t shared_bytes, hipStream_t) {
+  unstarted.erase(kernel);
+  return shared_bytes <= kSharedBytes ? hipSuccess : hipErrorInvalidValue;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* card, int index) {
+  *card = {.name = "Idle",
+           .totalGlobalMem = kCardBytes,
+           .sharedMemPerBlock = kSharedBytes,
+           .multiProcessorCount = 32};
+  cards().at(index).copy(card->gcnArchName, sizeof(card->gcnArchName) - 1);
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, hipMemcpyKind, hipStream_t) {
+  std::memcpy(to, from, bytes);
+  return hipSuccess;
+}
+
+hipError_t hipFree(void* memory) {
+  std::free(memory);
+  return hipSuccess;
+}
+
+hipError_t hipGetDeviceCount(int* count) { return give(count, cards().size()); }
+hipError_t hipDriverGetVersion(int* version) { return give(version, 1); }
+hipError_t hipRuntimeGetVersion(int* version) { return give(version, 2); }
+hipError_t hipMalloc(void** memory, std::size_t bytes) { return allocate(memory, bytes); }
+hipError_t hipHostMalloc(void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); }
+hipError_t hipHostFree(void* memory) { return hipFree(memory); }
+
+hipError_t hipSetDevice(int) { return hipSuccess; }
+hipError_t hipStreamCreateWithFlags(hipStream_t*, unsigned) { return hipSuccess; }
+hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
+hipError_t hipStreamDestroy(hipStream_t) { return hipSuccess; }
+hipError_t hipStreamBeginCapture(hipStream_t, hipStreamCaptureMode) { return hipSuccess; }
+hipError_t hipStreamEndCapture(hipStream_t, hipGraph_t*) { return hipSuccess; }
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t*, hipGraph_t, unsigned long long) {
+  return hipSuccess;
+}
+hipError_t hipGraphLaunch(hipGraphExec_t, hipStream_t) { return hipSuccess; }
+hipError_t hipGraphDestroy(hipGraph_t) { return hipSuccess; }
+hipError_t hipGraphExecDestroy(hipGraphExec_t) { return hipSuccess; }
+
+}  // extern "C"
