@@ -10,6 +10,8 @@ xgrammar_sha256=87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90
 oldest_card=75
 oldest_driver=525
 cuda_13_driver=580
+# Radeon VII and Instinct MI50, RDNA 3 and RDNA 4. cmake/Hip.cmake has the same list.
+amd_architectures='^gfx(906|11[05][0-3]|120[01])$'
 
 say() { printf 'varve: %s\n' "$1" >&2; }
 
@@ -150,7 +152,7 @@ cuda_options() {
 }
 
 # Adds to `options` what builds for this machine's NVIDIA cards, if it has any that we can use.
-options_for_cards() {
+options_for_nvidia() {
   local cards capability driver architectures=() nvcc
   cards=$(nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null | sort -u) || cards=
   while IFS=', ' read -r capability driver; do
@@ -163,23 +165,77 @@ options_for_cards() {
       architectures+=("${capability/./}-real")
     fi
   done <<<"$cards"
-  if ((${#architectures[@]} == 0)); then
-    say "building for the CPU: nvidia-smi shows no card that Varve can use"
-    return
-  fi
+  ((${#architectures[@]} > 0)) || return 0
   driver=${cards##* }
   nvcc=$(installed_nvcc "${driver%%.*}" || conda_nvcc "${driver%%.*}")
   say "building for the CPU and for CUDA (${architectures[*]%-real}), with $nvcc"
   cuda_options "$nvcc" "$(IFS=';' && echo "${architectures[*]}")"
 }
 
+# hip_options ROCM CLANG ARCHITECTURES adds to `options`.
+hip_options() {
+  options+=(-DVARVE_HIP=ON "-DVARVE_ROCM=$1" "-DVARVE_HIP_COMPILER=$2" "-DVARVE_HIP_ARCHITECTURES=$3")
+}
+
+# Prints the path of rocminfo, which lies in the bin folder of ROCm: AMD's own, or else a distribution's.
+installed_rocminfo() { PATH=${ROCM_PATH:-/opt/rocm}/bin:$PATH command -v rocminfo; }
+
+# Prints the path of the clang that belongs to the ROCm at $1.
+rocm_clang() {
+  local folder
+  folder=$("$1/bin/hipconfig" --hipclangpath 2>/dev/null) || folder=
+  PATH=$1/llvm/bin:$1/lib/llvm/bin${folder:+:$folder} command -v clang++
+}
+
+# compiles_hip ROCM CLANG ARCHITECTURE
+compiles_hip() {
+  "$2" -x hip -std=c++20 -fsyntax-only --cuda-device-only "--offload-arch=$3" "--rocm-path=$1" "-idirafter$1/include" \
+    "$(clang_library_flag "$compiler")" "--sysroot=$("$compiler" -print-sysroot)/" -include hip/hip_runtime.h /dev/null
+}
+
+# As options_for_nvidia, for AMD cards.
+options_for_amd() {
+  local rocminfo rocm clang cards card architectures=()
+  if ! rocminfo=$(installed_rocminfo); then
+    [[ ! -e /dev/kfd ]] || say "to use an AMD card, install ROCm 6.2 or later, or set ROCM_PATH to where it is"
+    return
+  fi
+  rocm=$(dirname "$(dirname "$(realpath "$rocminfo")")")
+  clang=$(rocm_clang "$rocm") || clang=
+  cards=$("$rocminfo" 2>/dev/null | sed -n 's/^ *Name: *\(gfx[0-9a-f]*\) *$/\1/p' | sort -u) || cards=
+  [[ $cards ]] || say "$rocminfo shows no AMD card: to reach one, you may need to join the groups render and video"
+  for card in $cards; do
+    if [[ ! $card =~ $amd_architectures ]]; then
+      say "leaving out a $card: Varve needs a gfx906, gfx11 or gfx12"
+    elif [[ -z $clang ]] || ! compiles_hip "$rocm" "$clang" "$card"; then
+      say "the ROCm in $rocm cannot compile for $card: install HIP's compiler and headers, of ROCm 6.2 or later"
+    else
+      architectures+=("$card")
+    fi
+  done
+  ((${#architectures[@]} > 0)) || return 0
+  say "building for the CPU and for HIP (${architectures[*]}), with $clang"
+  hip_options "$rocm" "$clang" "$(IFS=';' && echo "${architectures[*]}")"
+}
+
+# A build drives the cards of one maker. Beside an NVIDIA card, AMD's is most often just part of the processor.
+options_for_cards() {
+  local count=${#options[@]}
+  options_for_nvidia
+  ((${#options[@]} > count)) || options_for_amd
+  ((${#options[@]} > count)) || say "building for the CPU: there is no card that Varve can use"
+}
+
 # Changes when the cards, the driver or the toolkit do. nvidia-smi can take seconds, so it is not asked here.
 machine_fingerprint() {
-  local tool
-  for tool in nvidia-smi nvcc /usr/local/cuda/bin/nvcc; do
+  local tool rocminfo
+  rocminfo=$(installed_rocminfo) || rocminfo=rocminfo
+  for tool in nvidia-smi nvcc /usr/local/cuda/bin/nvcc "$rocminfo" "${rocminfo%rocminfo}hipcc"; do
     tool=$(command -v "$tool") && stat --dereference --format '%n %Y' "$tool"
   done
-  grep -hsE '^(NVRM version|Model)' /proc/driver/nvidia/version /proc/driver/nvidia/gpus/*/information || true
+  [[ ! -w /dev/kfd ]] || echo "AMD's driver is open to us ${HSA_OVERRIDE_GFX_VERSION:-}"
+  grep -hsE '^(NVRM version|Model|gfx_target_version)' /proc/driver/nvidia/{version,gpus/*/information} \
+    /sys/class/kfd/kfd/topology/nodes/*/properties || true
 }
 
 # configure FOLDER CHOOSER: the function CHOOSER adds CMake options to the array `options`. Nothing is done, and

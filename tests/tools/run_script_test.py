@@ -14,13 +14,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_TOOLS = """bash cat chmod cp curl dirname flock grep head ln mkdir mktemp mv realpath rm sed sha256sum sort stat
     uname"""
 
-# Every stand-in adds its command line to $LOG. This one also plays cmake, ninja, nvcc, python and varve.
+# Every stand-in adds its command line to $LOG. This one also plays cmake, ninja, nvcc, g++, python and varve.
 MICROMAMBA = rb"""#!/usr/bin/env bash
 echo "${0##*/} $*" >>"$LOG"
 case "${0##*/} $1" in
   "micromamba create")
     mkdir -p "$5"/{bin,conda-meta,lib/pkgconfig}
-    for tool in cmake ninja nvcc python; do cp "$0" "$5/bin/$tool"; done
+    for tool in cmake ninja nvcc python x86_64-conda-linux-gnu-g++; do cp "$0" "$5/bin/$tool"; done
     echo "prefix=$(realpath "$5")" >"$5/lib/pkgconfig/libpcre2-8.pc"
     [[ $INTERRUPT ]] && exit 1
     [[ $6 == --file ]] || exit 0
@@ -61,6 +61,7 @@ class RunScriptTest(unittest.TestCase):
         self.bin.mkdir()
         for tool in SYSTEM_TOOLS.split():
             self.provide(tool)
+        self.rocm = self.home / "rocm"
         self.checkout = self.home / "varve"
         (self.checkout / "tools").mkdir(parents=True)
         for name in ("run", "toolchain.lock.yml"):
@@ -71,9 +72,16 @@ class RunScriptTest(unittest.TestCase):
     def provide(self, tool: str) -> None:
         (self.bin / tool).symlink_to(shutil.which(tool) or self.skipTest(f"needs {tool}"))
 
-    def fake(self, tool: str, output: str) -> None:
-        (self.bin / tool).write_text(f"#!/usr/bin/env bash\necho '{output}'\n")
+    def fake(self, tool: str | Path, output: str, then: str = "") -> None:
+        (self.bin / tool).parent.mkdir(parents=True, exist_ok=True)
+        (self.bin / tool).write_text(f"#!/usr/bin/env bash\necho '{output}'\n{then}\n")
         (self.bin / tool).chmod(0o755)
+
+    def fake_rocm(self, cards: str, rocm: Path, clang: Path) -> None:
+        """Its compiler is too old for gfx1200."""
+        agents = (f"  Name:    {card}   \n      Name:  amdgcn-amd-amdhsa--{card}" for card in cards.split())
+        self.fake(rocm / "bin/rocminfo", "\n".join(["  Name:    AMD Ryzen 9", *agents]))
+        self.fake(clang, "", then="[[ $* != *=gfx1200* ]]")
 
     def pin(self, path: str, content: bytes) -> None:
         script = (ROOT / "tools/toolchain.sh").read_text()
@@ -87,6 +95,7 @@ class RunScriptTest(unittest.TestCase):
 
     def start(self, **variables: str) -> subprocess.Popen[str]:
         environment = {"PATH": str(self.bin), "HOME": str(self.home), "LOG": str(self.home / "log"), **variables}
+        environment["ROCM_PATH"] = str(self.rocm)
         command = [str(self.checkout / "run"), "chat", "two words"]
         pipe = subprocess.PIPE
         return subprocess.Popen(command, cwd=self.bin, env=environment, text=True, stdin=pipe, stdout=pipe, stderr=pipe)
@@ -189,6 +198,34 @@ class RunScriptTest(unittest.TestCase):
         self.succeed()
         self.fake("nvidia-smi", "9.0, 580.65.06")
         self.assertIn("for CUDA (90)", self.succeed())
+
+    def test_builds_for_the_amd_cards_that_rocm_can_compile_for(self) -> None:
+        clang = self.rocm / "llvm/bin/clang++"
+        for cards, message, expected in [
+            ("gfx906 gfx1201 gfx906", "for HIP (gfx1201 gfx906)", "/rocm .*/llvm/bin/clang.*=gfx1201;gfx906$"),
+            ("gfx1036 gfx1100", "leaving out a gfx1036", "VARVE_HIP=ON .*=gfx1100$"),
+            ("gfx90a", "building for the CPU:", "^(?!.*HIP)"),
+            ("gfx1200", "cannot compile for gfx1200", "^(?!.*HIP)"),
+            ("", "groups render and video", "^(?!.*HIP)"),
+        ]:
+            with self.subTest(cards):
+                shutil.rmtree(self.checkout / "build", ignore_errors=True)
+                self.fake_rocm(cards, self.rocm, clang)
+                self.assertIn(message, self.succeed())
+                self.assertRegex(self.calls("cmake --fresh")[-1], expected)
+
+    def test_notices_a_distributions_rocm_as_it_is_installed_and_prefers_nvidia(self) -> None:
+        self.succeed()
+        clang = self.home / "llvm-19/clang++"
+        self.fake_rocm("gfx1100", self.home, clang)
+        self.assertIn("install HIP's compiler", self.succeed())
+        self.fake("hipcc", "")
+        self.fake("hipconfig", str(clang.parent))
+        self.assertIn(f"for HIP (gfx1100), with {clang}", self.succeed())
+        self.assertEqual(self.succeed(), "")
+        self.fake("nvidia-smi", "9.0, 580.65.06")
+        self.succeed()
+        self.assertRegex(self.calls("cmake --fresh")[-1], "^(?!.*HIP).*CUDA=ON")
 
 
 if __name__ == "__main__":
