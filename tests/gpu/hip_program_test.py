@@ -1,0 +1,53 @@
+"""Runs the program of a HIP build for all four targets, without a card:  hip_program_test.py BUILD_FOLDER"""
+
+import os
+import re
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+BUILD = Path(sys.argv.pop()).resolve()
+# They time the card, and have no result to check.
+TIMING_KERNELS = ["multiply_registers", "read_memory", "take_lap"]
+
+
+def varve(*arguments: str, cards: str | None = None) -> subprocess.CompletedProcess[str]:
+    """With `cards`, on the runtime of idle_runtime.hip, and else on AMD's."""
+    idle = {"LD_PRELOAD": "tests/gpu/libidle_runtime.so", "IDLE_CARDS": cards} if cards else {}
+    command = [str(BUILD / "bin/varve"), *arguments]
+    return subprocess.run(command, cwd=BUILD, env=os.environ | idle, capture_output=True, text=True, check=False)
+
+
+class HipProgramTest(unittest.TestCase):
+    @unittest.skipIf(Path("/dev/kfd").exists(), "this machine has AMD's driver")
+    def test_without_a_card_it_takes_the_cpu_or_says_why_not(self) -> None:
+        answer = varve("chat", "-p", "Hello!")
+        self.assertEqual(answer.returncode, 0, answer.stderr)
+        self.assertEqual(answer.stdout, varve("chat", "-p", "Hello!", "--device", "cpu").stdout)
+        refusal = varve("selftest", "--device", "hip:0")
+        self.assertEqual(refusal.returncode, 1)
+        self.assertRegex(refusal.stderr, "^error: HIP could not find a card: .*\n  .*rocminfo")
+
+    def test_refuses_a_card_that_it_has_no_kernels_for(self) -> None:
+        for device, cause in ("hip:0", "no kernels for hip:0, a gfx1036"), ("hip:2", "no card hip:2"), ("cuda", "CUDA"):
+            refusal = varve("selftest", "--device", device, cards="gfx1036 gfx1201")
+            self.assertEqual(refusal.returncode, 1)
+            self.assertRegex(refusal.stderr, f"^error: .*{cause}")
+
+    def test_selftest_starts_every_kernel_and_fails_a_card_that_computes_nothing(self) -> None:
+        for card, generation in ("gfx906:sramecc+:xnack-", "gfx906"), ("gfx1100", "gfx11"), ("gfx1201", "gfx12"):
+            with self.subTest(card):
+                result = varve("selftest", cards=f"gfx1036 {card}")
+                self.assertEqual(result.returncode, 1)
+                self.assertIn("gfx1036, 8192 MiB, HIP 2, driver 1, no kernels in this build\n", result.stdout)
+                self.assertIn("tested: hip:1 (Idle)\n", result.stdout)
+                self.assertRegex(result.stdout, r"\n0 checks passed and \d+ failed\n$")
+                self.assertNotIn("could not", result.stdout)
+                unstarted = re.findall(rf"never started: .*on_{generation}.*", result.stderr)
+                self.assertEqual([line for line in unstarted if not any(k in line for k in TIMING_KERNELS)], [])
+                self.assertEqual(len(unstarted), len(TIMING_KERNELS))
+
+
+if __name__ == "__main__":
+    unittest.main()
