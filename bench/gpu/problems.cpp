@@ -37,7 +37,7 @@ MixProblem::MixProblem(Card& card, int rows, int width)
   op.up.data = card.copy(std::vector(op.up.data, op.up.data + op.up.bytes()));
   mix = activate(card.backend.begin_op(), rows, op,
                  {card.random(std::int64_t{rows} * kStreams, 0.2F, 1), lowered});
-  mix.hidden = card.copy(card.read(mix.hidden, std::int64_t{rows} * mix.pitch));
+  mix.hidden = card.copy(card.read(mix.hidden, mix.hidden_size()));
 
   const Expansion expansion{op.up.data, card.blank<std::uint16_t>(std::int64_t{op.up.rows} * kRank),
                             op.up.rows * kRank};
@@ -51,10 +51,10 @@ double MixProblem::error(Card& card, int rows) const {
   const std::int64_t all_streams = mix.up.rows;
   const auto weights = card.read(reinterpret_cast<const std::uint16_t*>(expanded.data), all_streams * kRank);
   const auto gain = card.read(mix.gain, all_streams);
+  const auto hidden = card.read(mix.hidden, mix.hidden_size());
   double worst = 0;
   double largest = 0;
   for (std::int64_t row = rows - 1; row >= 0; row -= rows / 4 + 1) {
-    const auto hidden = card.read(mix.hidden + row * mix.pitch, kRank);
     const auto residual = card.read(mix.residual + row * all_streams, all_streams);
     const auto scales = card.read(mix.scales + row * kStreams, kStreams);
     const auto actual = card.read(outputs.f32 + row * mix.width, mix.width);
@@ -63,7 +63,7 @@ double MixProblem::error(Card& card, int rows) const {
       for (std::int64_t at = channel; at < all_streams; at += mix.width) {
         double gate = 0;
         for (int i = 0; i < kRank; ++i)
-          gate += double{from_bf16(weights[at * kRank + i])} * from_f16(hidden[i]);
+          gate += double{from_bf16(weights[at * kRank + i])} * from_f16(hidden[mix.hidden_index(row, i)]);
         expected +=
             double{residual[at]} * scales[at / mix.width] * gain[at] / (1 + std::exp(-gate)) / kStreams;
       }

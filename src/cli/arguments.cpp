@@ -75,7 +75,9 @@ void add_engine_flags(CLI::App& command, Settings& settings) {
   // Scripts written for Strata pass these.
   const std::string idle = "Accepted, with no effect";
   const auto note = [](const std::string& flag, const std::string& fact) {
-    return [text = "note: " + flag + " has no effect: " + fact + "\n"](auto /*value*/) { std::cerr << text; };
+    return [text = "note: " + flag + " has no effect: " + fact + "\n"](const auto& /*value*/) {
+      std::cerr << text;
+    };
   };
   command.add_option_function<int>("--spec", note("--spec", "tokens are decoded one at a time"))
       ->transform(count(0))

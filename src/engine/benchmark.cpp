@@ -34,6 +34,7 @@ void sample_host_memory(std::optional<std::int64_t>& peak) {
 
 std::vector<Measurement> list_tests(const BenchmarkSettings& tests) {
   std::vector<Measurement> list;
+  list.reserve(tests.prompts.size() + tests.decodes.size());
   for (const int tokens : tests.prompts) list.push_back({.test = Test::kPrompt, .tokens = tokens});
   for (const int tokens : tests.decodes) list.push_back({.test = Test::kDecode, .tokens = tokens});
   std::erase_if(list, [](const Measurement& test) { return test.tokens == 0; });

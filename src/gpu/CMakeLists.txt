@@ -14,7 +14,7 @@ function(varve_amd_source generation output)
   if(generation EQUAL 906)
     set(unused_product matmul)
   endif()
-  list(FILTER kernels EXCLUDE REGEX "/(attend_generated|attend_prompt|${unused_product})\\.cu$")
+  list(FILTER kernels EXCLUDE REGEX "/(attend_gathering|attend_generated|attend_prompt|${unused_product})\\.cu$")
   varve_join(${output} ${kernels} ${host_sources} ${ARGN})
 endfunction()
 

@@ -27,11 +27,13 @@ class Problem {
     std::vector<float> input = random_values(std::int64_t{first + size} * columns_, 7);
     input.erase(input.begin(), input.begin() + std::int64_t{first} * columns_);
     std::vector<ops::Projection> projections;
+    projections.reserve(matrices_.size());
     for (const RandomMatrix& matrix : matrices_) {
       projections.push_back({device.place(matrix), device.blank(std::int64_t{size} * matrix.view().rows)});
     }
     device->run({kind, size}, ops::Linear{device.copy(input), projections});
     std::vector<std::vector<float>> outputs;
+    outputs.reserve(projections.size());
     for (const auto& [weights, output] : projections) {
       outputs.push_back(device.read(output, std::int64_t{size} * weights.rows));
     }

@@ -33,6 +33,7 @@ class Backend final : public ops::HostBackend {
     return HostBackend::place(matrices, progress);
   }
 
+  using HostBackend::run;
   void run(const ops::Step& step, const ops::Linear& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::ReadResidual& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::ReadStreams& op) override { start(step, op); }

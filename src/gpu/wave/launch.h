@@ -12,6 +12,8 @@ struct Launch {
   Grid blocks;
   int threads = 0;  ///< A multiple of wave::kLanes.
   int shared_bytes = 0;
+  /// Leaves the first-level cache all that shared memory does not need. Its size bounds the loads in flight.
+  bool wants_cache = false;
 };
 
 }  // namespace varve::gpu

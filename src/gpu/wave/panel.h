@@ -42,16 +42,16 @@ namespace varve::gpu::VARVE_TARGET::wave {
 VARVE_DEVICE void publish_panel() {}
 
 /// sums[t][n] += factors[t] times the panel's lines 16 n onwards, for at least its first `used` lines.
-/// All Panel::kWaves waves of the block call it together.
-template <int kTiles>
-VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], PanelFactors (&factors)[kTiles],
+/// The factors may end after half of the terms. Panel::kWaves adjacent waves call it together.
+template <int kTiles, int kSteps>
+VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], Left (&factors)[kTiles][kSteps],
                                  const Panel& panel, int used) {
   const int start = settled(0);  // Or every address would be kept from one call to the next.
   VARVE_UNROLL
   for (int n = 0; n < Panel::kMaxLines / kTile; ++n) {
     if (n * kTile >= used) break;
     VARVE_UNROLL
-    for (int k = 0; k < Panel::kTerms / kTile; ++k) {
+    for (int k = 0; k < kSteps; ++k) {
       const Right lines = load_factor_from<Side::kRight>([&](int line, int piece) {
         return panel.piece(line, 2 * k + piece) + start + n * kTile * Panel::kTerms / 2;
       });

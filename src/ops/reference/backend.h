@@ -13,6 +13,7 @@ class ReferenceBackend final : public HostBackend {
   /// It aims at no limit, and reports zeros.
   DeviceLimits measure_limits() override { return {}; }
 
+  using HostBackend::run;
   void run(const Step& step, const Linear& op) override;
   void run(const Step& step, const ReadResidual& op) override;
   void run(const Step& step, const ReadStreams& op) override;

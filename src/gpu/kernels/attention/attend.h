@@ -6,9 +6,11 @@
 
 namespace varve::gpu::VARVE_TARGET::attention {
 
-/// These two multiply on NVIDIA's tensor cores.
+/// These three multiply on NVIDIA's tensor cores.
 void attend_prompt(Context& context, const ops::Step& step, const ops::Attend& op);
 void attend_generated(Context& context, const ops::Step& step, const ops::Attend& op);
+/// A prompt's rows from `first_row` on, which are sparse, once the step's cells are stored.
+void attend_gathering(Context& context, const ops::Step& step, const ops::Attend& op, int first_row);
 
 /// Takes both kinds of row, and needs no matrix instructions.
 void attend_chunks(Context& context, const ops::Step& step, const ops::Attend& op);

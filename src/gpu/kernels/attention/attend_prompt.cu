@@ -3,9 +3,7 @@
 //
 // Early rows share tiles: the waves of a block walk the whole context together, and a sparse row masks what
 // it did not select. That is bound by reading the tiles from shared memory, and its cost grows with the
-// position. Late sparse rows gather instead: one wave takes a row's group of heads and reads only that row's
-// tokens, bound by the L2 cache and memory at any position. If there are few such rows, several waves share
-// each.
+// position. So late sparse rows gather their own tokens instead.
 #include "gpu/kernels/attention/attend.h"
 #include "gpu/kernels/attention/flash.h"
 
@@ -14,7 +12,7 @@ namespace {
 
 constexpr int kSmallThreads = 128;
 /// Gathering a token takes about as long as this many queries take to read it from a shared tile.
-constexpr int kGatherCost = 64;
+constexpr int kGatherCost = 32;
 /// Keeps a row's mask within shared memory.
 constexpr int kMaxMaskedTokens = 1 << 18;
 constexpr int kWordBits = 32;
@@ -26,7 +24,7 @@ struct Arguments {
   int sharing_rows = 0;            ///< Those and the masked rows after them. The rest gather.
   std::uint32_t* masks = nullptr;  ///< [sharing_rows - dense_rows, mask_words]: a bit for each token
   int mask_words = 0;
-  Splits splits;  ///< Of the kernel's own rows.
+  Splits splits;
 
   [[nodiscard]] VARVE_PORTABLE int group() const { return op.heads / op.cache.heads; }
   [[nodiscard]] VARVE_DEVICE std::uint32_t* mask_of(int row) const {
@@ -99,13 +97,12 @@ VARVE_DEVICE Queries load_queries(const ops::Attend& op, const QueryLines& lines
   return queries;
 }
 
-VARVE_DEVICE void write_split(const Splits& splits, int split, const QueryLines& lines,
+VARVE_DEVICE void write_split(const Splits& splits, const QueryLines& lines,
                               const RunningSoftmax<kHeadTiles>& softmax) {
   VARVE_UNROLL
   for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
     const int line = Sums::row_of_slot(slot);
-    softmax.write(slot, splits,
-                  lines.exists(line) ? splits.index(lines.row(line), lines.head(line), split) : -1);
+    softmax.write(slot, splits, lines.exists(line) ? splits.index(lines.row(line), lines.head(line), 0) : -1);
   }
 }
 
@@ -144,30 +141,7 @@ void attend_sharing(VARVE_ARGUMENT(Arguments) a) {
     }
     softmax.add(queries, tile, visible);
   }
-  write_split(a.splits, 0, lines, softmax);
-}
-
-constexpr int kGatherStages = 2;
-
-/// The grid is [rows, cache heads, splits]. Neighbouring blocks take neighbouring rows of one cache head,
-/// which select many of the same tokens.
-VARVE_KERNEL(kLanes, 1) void attend_gathering(VARVE_ARGUMENT(Arguments) a) {
-  wave::await_inputs();
-  const ops::Attend& op = a.op;
-  const int row = a.sharing_rows + wave::block_x();
-  const QueryLines lines{wave::block_y(), a.group(), row * a.group(), (row + 1) * a.group()};
-  const TokenList list =
-      a.splits.list(op, {a.first.sequence, a.first.position + row}, row, lines.cache_head, wave::block_z());
-  if (list.begin >= list.end) return;
-  const Queries queries = load_queries(op, lines);
-
-  TokenStream<1, kTile, kGatherStages> stream(op.cache, list, wave::shared<TokenTile<kTile>>());
-  RunningSoftmax<kHeadTiles> softmax;
-  for (int index = list.begin; index < list.end; index += kTile) {
-    const TokenTile<kTile>& tile = stream.next();
-    softmax.add(queries, tile, for_all_queries(stream.present()));
-  }
-  write_split(a.splits, wave::block_z(), lines, softmax);
+  write_split(a.splits, lines, softmax);
 }
 
 /// Says whether the card has the shared memory for it.
@@ -208,13 +182,7 @@ void attend_prompt(Context& context, const ops::Step& step, const ops::Attend& o
     if (!launch_sharing<8, 32, 2>(stream, a)) launch_sharing<4, 16, 3>(stream, a);
     merge(context, step, op, a.splits);
   }
-  if (const int rows = step.size - a.sharing_rows; rows > 0) {
-    constexpr int kSharedBytes = kGatherStages * sizeof(TokenTile<kTile>);
-    const int room = stream.properties().multiprocessors * (stream.properties().shared_bytes / kSharedBytes);
-    a.splits = Splits::in_scratch(context, op, a.sharing_rows, rows, kTile, room / (rows * op.cache.heads));
-    stream.launch(attend_gathering, {{rows, op.cache.heads, a.splits.count}, kLanes, kSharedBytes}, a);
-    merge(context, step, op, a.splits);
-  }
+  if (a.sharing_rows < step.size) attend_gathering(context, step, op, a.sharing_rows);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::attention

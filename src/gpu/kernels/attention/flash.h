@@ -62,30 +62,15 @@ struct RunningSoftmax {
       }
     }
 
-    float top[Sums::kRowsPerLane];
-    VARVE_UNROLL
-    for (float& value : top) value = -INFINITY;
-    VARVE_UNROLL
-    for (int t = 0; t < kTokenTiles; ++t) {
+    if constexpr (kChains == 2) {
       VARVE_UNROLL
-      for (int i = 0; i < Sums::kCount; ++i) {
-        float& dot = dots[0][t].value[i];
-        if constexpr (kChains == 2) dot += dots[1][t].value[i];
-        if ((visible[Sums::slot(i)] >> (t * kTile + Sums::column(i)) & 1) == 0) dot = -INFINITY;
-        top[Sums::slot(i)] = fmaxf(top[Sums::slot(i)], dot);
-      }
+      for (int i = 0; i < Sums::kCount; ++i) dots[0][0].value[i] += dots[1][0].value[i];
     }
-    raise_peaks(top);
+    weigh(dots[0], visible);
 
     VARVE_UNROLL
     for (int t = 0; t < kTokenTiles; ++t) {
-      Sums weights;
-      VARVE_UNROLL
-      for (int i = 0; i < Sums::kCount; ++i) {
-        weights.value[i] = wave::fast_exp2(fmaf(dots[0][t].value[i], kScoreScale, -peak[Sums::slot(i)]));
-        lane_total[Sums::slot(i)] += weights.value[i];
-      }
-      const wave::Left left = wave::as_left(weights);
+      const wave::Left left = wave::as_left(dots[0][t]);
       VARVE_UNROLL
       for (int c = 0; c < kColumnTiles; ++c) {
         const Half* values = &tile.values[t * kTile][first_column + c * kTile];
@@ -94,12 +79,43 @@ struct RunningSoftmax {
     }
   }
 
+  /// Turns the queries' dot products with some keys into the weights of their values, which the caller adds.
+  template <int kTokenTiles>
+  VARVE_DEVICE void weigh(Sums (&dots)[kTokenTiles], const Visible& visible) {
+    float top[Sums::kRowsPerLane];
+    VARVE_UNROLL
+    for (float& value : top) value = -INFINITY;
+    VARVE_UNROLL
+    for (int t = 0; t < kTokenTiles; ++t) {
+      VARVE_UNROLL
+      for (int i = 0; i < Sums::kCount; ++i) {
+        float& dot = dots[t].value[i];
+        if ((visible[Sums::slot(i)] >> (t * kTile + Sums::column(i)) & 1) == 0) dot = -INFINITY;
+        top[Sums::slot(i)] = fmaxf(top[Sums::slot(i)], dot);
+      }
+    }
+    raise_peaks(top);
+    VARVE_UNROLL
+    for (Sums& tile : dots) {
+      VARVE_UNROLL
+      for (int i = 0; i < Sums::kCount; ++i) {
+        tile.value[i] = wave::fast_exp2(fmaf(tile.value[i], kScoreScale, -peak[Sums::slot(i)]));
+        lane_total[Sums::slot(i)] += tile.value[i];
+      }
+    }
+  }
+
+  /// All lanes call it.
+  [[nodiscard]] VARVE_DEVICE SplitWeight weight(int slot) const {
+    return {peak[slot], wave::sum<Sums::kLanesPerRow>(lane_total[slot])};
+  }
+
   /// Hands the lane's part of one slot's query to a split. All lanes call it, and a negative `split` drops
   /// the query.
   VARVE_DEVICE void write(int slot, const Splits& splits, std::int64_t split, int first_column = 0) const {
-    const float total = wave::sum<Sums::kLanesPerRow>(lane_total[slot]);
+    const SplitWeight whole = weight(slot);
     if (split < 0) return;
-    if (first_column == 0) splits.weights[split] = {peak[slot], total};
+    if (first_column == 0) splits.weights[split] = whole;
     float* columns = splits.sums + split * kHeadWidth + first_column;
     VARVE_UNROLL
     for (int c = 0; c < kColumnTiles; ++c) {

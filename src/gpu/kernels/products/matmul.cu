@@ -77,9 +77,10 @@ VARVE_DEVICE Pack<std::uint32_t, 16> expand(const std::uint8_t* slab, int group,
     const quant::Group weights = unpack_group<Format>(slab, group, book);
     VARVE_UNROLL
     for (int word = 0; word < quant::kGroupWords; ++word) {
-      const float scale = weights.scale * static_cast<float>(weights.steps[word / 4]);
+      const int half = word / 4;
+      const float scale = weights.scale * static_cast<float>(weights.steps[half]);
       const float offset =
-          Format::kHasMin ? -weights.min * static_cast<float>(weights.min_steps[word / 4]) : 0.0F;
+          Format::kHasMin ? -weights.min * static_cast<float>(weights.min_steps[half]) : 0.0F;
       const auto two =
           wave::scale_codes<Format::kBias>(weights.codes[word], wave::pack_halves(scale, scale),
                                            Format::kHasMin ? wave::pack_halves(offset, offset) : 0);

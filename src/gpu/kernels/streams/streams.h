@@ -2,7 +2,6 @@
 #pragma once
 
 #include "gpu/context.h"
-#include "gpu/wave/wave.h"
 #include "ops/residual.h"
 
 namespace varve::gpu::VARVE_TARGET {
@@ -23,11 +22,21 @@ struct UpMix {
   int streams = 0;
   int width = 0;
   ops::Matrix up;
-  const Half* hidden = nullptr;  ///< [rows, pitch], padded with zeros
-  int pitch = 0;                 ///< A multiple of wave::Panel::kTerms.
+  const std::uint16_t* hidden = nullptr;  ///< f16, padded with zeros to `pitch` terms
+  int pitch = 0;                          ///< A multiple of mixing::kSliceTerms.
   const float* residual = nullptr;
   const float* scales = nullptr;
   const float* gain = nullptr;
+
+  /// `hidden` is in boxes, so that what a wave asks for at once is adjacent.
+  static constexpr int kBoxRows = 16;
+  static constexpr int kBoxTerms = 32;
+
+  [[nodiscard]] std::int64_t hidden_size() const { return std::int64_t{round_up(rows, +kBoxRows)} * pitch; }
+  [[nodiscard]] VARVE_PORTABLE std::int64_t hidden_index(unsigned row, unsigned term) const {
+    return std::int64_t{row / kBoxRows} * kBoxRows * pitch +
+           (term / kBoxTerms * kBoxRows + row % kBoxRows) * kBoxTerms + term % kBoxTerms;
+  }
 };
 
 /// Works out the write weights, and the input of the up product.

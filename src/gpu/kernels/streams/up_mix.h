@@ -26,7 +26,12 @@ constexpr int kThreads = kWaves * wave::kLanes;
 /// The weights of a second block would not fit in AMD's 64 KiB.
 constexpr int kResidentBlocks = wave::kIsAmd ? 1 : 2;
 constexpr int kBlockRows = kWaves * kTile;
+/// Half of a panel, which spares a rank of 320 any padding.
+constexpr int kSliceTerms = Panel::kTerms / 2;
+using SliceFactors = Left[kSliceTerms / kTile];
 constexpr int kMostTiles = Panel::kMaxLines / kTile;
+/// The published models' streams. Where they fill every tile, constant places save a tenth of the time.
+constexpr int kUsualStreams = 4;
 /// The channels of a tile that one lane holds for a row. The lines are ordered to make them adjacent.
 constexpr int kShareChannels = Sums::kCount / Sums::kRowsPerLane;
 
@@ -50,11 +55,11 @@ struct Arguments {
   }
 
   [[nodiscard]] VARVE_DEVICE Panel panel(int index) const {
-    return {wave::shared<Half>() + index * lines * Panel::kTerms, lines};
+    return {wave::shared<Half>() + index * lines * kSliceTerms, lines};
   }
   /// [tiles, kTile], divided by the number of streams.
   [[nodiscard]] VARVE_DEVICE float* gains() const {
-    return reinterpret_cast<float*>(panel(mix.pitch / Panel::kTerms).memory);
+    return reinterpret_cast<float*>(panel(mix.pitch / kSliceTerms).memory);
   }
 };
 
@@ -83,8 +88,9 @@ VARVE_DEVICE GroupPairs expand_group(const ops::Matrix& up, int row, int index, 
   });
   if (quant::is_float(up.type)) return pairs;
   const auto value = [&](int i) {
-    const float scale = group.scale * static_cast<float>(group.steps[i / 16]);
-    const float min = group.min * static_cast<float>(group.min_steps[i / 16]);
+    const int half = i / 16;
+    const float scale = group.scale * static_cast<float>(group.steps[half]);
+    const float min = group.min * static_cast<float>(group.min_steps[half]);
     return from_bf16(to_bf16(scale * static_cast<float>(group.code(i) - bias) - min));
   };
   VARVE_UNROLL
@@ -103,7 +109,7 @@ VARVE_DEVICE int term_of(unsigned pair) {
 
 template <class Output>
 VARVE_DEVICE void stage_weights(const Arguments<Output>& a) {
-  constexpr int kPanelGroups = Panel::kTerms / quant::kGroupValues;
+  constexpr int kPanelGroups = kSliceTerms / quant::kGroupValues;
   const UpMix& mix = a.mix;
   const int groups = mix.pitch / quant::kGroupValues;
   VARVE_UNROLL_BY(1)
@@ -127,15 +133,17 @@ VARVE_DEVICE void stage_weights(const Arguments<Output>& a) {
 }
 
 /// Rows past the last repeat it.
-VARVE_DEVICE void load_hidden(const UpMix& mix, int first_row, int first_term, wave::PanelFactors& factors) {
+VARVE_DEVICE void load_hidden(const UpMix& mix, int first_row, int first_term, SliceFactors& factors) {
   VARVE_UNROLL
   for (int slot = 0; slot < Left::kLinesPerLane; ++slot) {
-    const std::int64_t row = std::min(first_row + Left::line(slot), mix.rows - 1);
-    const auto* words =
-        reinterpret_cast<const std::uint32_t*>(mix.hidden + row * mix.pitch + first_term) + 4 * Left::share();
+    const Half* start = mix.hidden +
+                        mix.hidden_index(std::min(first_row + Left::line(slot), mix.rows - 1),
+                                         Panel::kPieceTerms * Left::share()) +
+                        first_term * UpMix::kBoxRows;
     VARVE_UNROLL
-    for (int word = 0; word < Panel::kTerms / 2 / Left::kShares; word += 4) {
-      const auto piece = load_pack<4>(words + word * Left::kShares);
+    for (int word = 0; word < kSliceTerms / 2 / Left::kShares; word += 4) {
+      const auto piece = load_pack<4>(
+          reinterpret_cast<const std::uint32_t*>(start + mix.hidden_index(0, 2 * word * Left::kShares)));
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i)
         factors[(word + i) / Left::kShareWords].pair(slot, (word + i) % Left::kShareWords) = piece[i];
@@ -143,42 +151,33 @@ VARVE_DEVICE void load_hidden(const UpMix& mix, int first_row, int first_term, w
   }
 }
 
-template <class Output>
-VARVE_DEVICE void prefetch_streams(const Arguments<Output>& a, int first_row) {
-  const UpMix& mix = a.mix;
-  const std::int64_t row = first_row + wave::lane() % kTile;
-  for (int stream = wave::lane() / kTile; row < mix.rows && stream < mix.streams;
-       stream += wave::kLanes / kTile) {
-    wave::prefetch(mix.residual + (row * mix.streams + stream) * mix.width + a.first_channel());
-  }
-}
-
 /// Mixes four channels of one of the lane's rows, in every tile.
 template <class Output>
-VARVE_DEVICE void mix_quads(const Arguments<Output>& a, const wave::PanelSums& gates, std::int64_t row,
-                            int slot, int place) {
+VARVE_DEVICE void mix_quads(const Arguments<Output>& a, const wave::PanelSums& gates, int streams, int tiles,
+                            std::int64_t row, int slot, int place) {
   const UpMix& mix = a.mix;
   const int offset = Sums::share() * kShareChannels + place;
-  const float* streams = mix.residual + row * mix.streams * mix.width + offset;
-  const int tiles = a.tiles();
+  const float* residual = mix.residual + row * streams * mix.width + offset;
+
   const auto for_each_tile = [&](const auto& visit) {
     int stream = wave::settled(0);
     int channel = a.first_channel();
     VARVE_UNROLL
     for (int tile = 0; tile < kMostTiles; ++tile) {
       if (tile < tiles) visit(tile, stream, channel);
-      stream = stream + 1 == mix.streams ? 0 : stream + 1;
+      stream = stream + 1 == streams ? 0 : stream + 1;
       if (stream == 0) channel += kTile;
     }
   };
 
   Quad values[kMostTiles] = {};
   for_each_tile([&](int tile, int stream, int channel) {
-    values[tile] = load_pack<4>(streams + (stream * mix.width + channel));
+    values[tile] = load_pack<4>(residual + (stream * mix.width + channel));
   });
   Quad sum = {};
-  for_each_tile([&](int tile, int stream, int channel) {
-    const float scale = mix.scales[row * mix.streams + stream];
+  for_each_tile([&](int tile, int stream, int /*channel*/) {
+    if (stream == 0) sum = {};
+    const float scale = mix.scales[row * streams + stream];
     const Quad gains = load_pack<4>(a.gains() + tile * kTile + offset);
     VARVE_UNROLL
     for (int i = 0; i < Sums::kCount; ++i) {
@@ -186,14 +185,16 @@ VARVE_DEVICE void mix_quads(const Arguments<Output>& a, const wave::PanelSums& g
       if (Sums::slot(i) != slot || j < 0 || j >= 4) continue;
       sum[j] = fmaf(wave::sigmoid(gates[tile].value[i]), values[tile][j] * scale * gains[j], sum[j]);
     }
-    if (stream + 1 < mix.streams) return;
-    a.output.store(row * mix.width + channel + offset, sum);
-    sum = {};
+    values[tile] = sum;
+  });
+  // Stores that leave together reach memory as whole lines.
+  for_each_tile([&](int tile, int stream, int channel) {
+    if (stream + 1 == streams) a.output.store(row * mix.width + channel + offset, values[tile]);
   });
 }
 
 /// The grid is [channels, rows]: neighbouring blocks read the same rows at about the same time.
-template <class Output>
+template <class Output, bool kUsual>
 VARVE_KERNEL(kThreads, kResidentBlocks)
 void project_and_mix(VARVE_ARGUMENT(Arguments<Output>) a) {
   const UpMix& mix = a.mix;
@@ -202,23 +203,25 @@ void project_and_mix(VARVE_ARGUMENT(Arguments<Output>) a) {
   wave::sync_block();
   wave::await_inputs();
 
+  const int streams = kUsual ? kUsualStreams : mix.streams;
+  const int tiles = kUsual ? kMostTiles : a.tiles();
+
   for (int block_row = wave::block_y() * kBlockRows; block_row < mix.rows;
        block_row += a.row_blocks * kBlockRows) {
     const int first_row = block_row + wave::index() * kTile;
-    prefetch_streams(a, first_row);
     wave::PanelSums gates[1];
     VARVE_UNROLL_BY(1)
-    for (int panel = 0; panel < mix.pitch / Panel::kTerms; ++panel) {
-      wave::PanelFactors factors[1];
-      load_hidden(mix, first_row, panel * Panel::kTerms, factors[0]);
-      wave::multiply_panel(gates, factors, a.panel(panel), a.tiles() * kTile);
+    for (int slice = 0; slice < mix.pitch / kSliceTerms; ++slice) {
+      SliceFactors factors[1];
+      load_hidden(mix, first_row, slice * kSliceTerms, factors[0]);
+      wave::multiply_panel(gates, factors, a.panel(slice), tiles * kTile);
     }
     VARVE_UNROLL
     for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
       const int row = first_row + Sums::row_of_slot(slot);
       VARVE_UNROLL
       for (int place = 0; place < kShareChannels; place += 4) {
-        if (row < mix.rows) mix_quads(a, gates[0], row, slot, place);
+        if (row < mix.rows) mix_quads(a, gates[0], streams, tiles, row, slot, place);
       }
     }
   }
@@ -244,10 +247,16 @@ void launch(Context& context, const UpMix& mix, const Output& output) {
   const int resident =
       std::min(kResidentBlocks, card.shared_bytes / bytes_for(channel_tiles)) * card.multiprocessors;
   const int row_blocks = std::clamp(resident / channel_blocks, 1, ceil_div(mix.rows, kBlockRows));
-  context.stream.launch(project_and_mix<Output>,
-                        {{channel_blocks, row_blocks}, kThreads, bytes_for(channel_tiles)},
-                        {mix, context.code_book(mix.up.type).data(), channel_tiles, lines_for(channel_tiles),
-                         row_blocks, output});
+  auto kernel = project_and_mix<Output, false>;
+  if constexpr (!wave::kIsAmd) {
+    if (mix.streams == kUsualStreams && channel_tiles * kUsualStreams == kMostTiles &&
+        mix.width % (channel_tiles * kTile) == 0)
+      kernel = project_and_mix<Output, true>;
+  }
+  context.stream.launch(
+      kernel, {{channel_blocks, row_blocks}, kThreads, bytes_for(channel_tiles), /*wants_cache=*/true},
+      {mix, context.code_book(mix.up.type).data(), channel_tiles, lines_for(channel_tiles), row_blocks,
+       output});
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::mixing

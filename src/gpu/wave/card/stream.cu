@@ -84,9 +84,10 @@ void Stream::enqueue(const Launch& shape, const void* kernel, const void* argume
   if (state_->prepared_kernels.insert(kernel).second) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, properties_.shared_bytes),
           "load a kernel");
+    constexpr int kDriversCarveout = -1;
     // Kernels can share a multiprocessor only if they split its cache and shared memory alike.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                               cudaSharedmemCarveoutMaxShared),
+                               shape.wants_cache ? kDriversCarveout : cudaSharedmemCarveoutMaxShared),
           "load a kernel");
   }
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};

@@ -47,8 +47,8 @@ VARVE_DEVICE void pin(PanelSums& sums) { asm volatile("" : VARVE_ALL_TILES::"mem
 #undef VARVE_SUMS_64
 #undef VARVE_SUMS_32
 
-template <int kLines, int kTiles>
-VARVE_DEVICE void multiply_lines(PanelSums (&sums)[kTiles], PanelFactors (&factors)[kTiles],
+template <int kLines, int kTiles, int kSteps>
+VARVE_DEVICE void multiply_lines(PanelSums (&sums)[kTiles], Left (&factors)[kTiles][kSteps],
                                  const Panel& panel) {
   // In units of 16 bytes: the address, and from bit 32 the distance between eights of lines. Bit 62 is the
   // swizzle.
@@ -56,7 +56,7 @@ VARVE_DEVICE void multiply_lines(PanelSums (&sums)[kTiles], PanelFactors (&facto
   const unsigned start = shared_address(panel.memory) % (1U << 18) / kCopyBytes;
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   VARVE_UNROLL
-  for (int k = 0; k < Panel::kTerms / kTile; ++k) {
+  for (int k = 0; k < kSteps; ++k) {
     const std::uint64_t descriptor = kLayout | (start + k / 4 * 8 * panel.lines + k % 4 * 2);
     VARVE_UNROLL
     for (int tile = 0; tile < kTiles; ++tile) start_product<kLines>(sums[tile], factors[tile][k], descriptor);
@@ -66,8 +66,8 @@ VARVE_DEVICE void multiply_lines(PanelSums (&sums)[kTiles], PanelFactors (&facto
   for (PanelSums& tile : sums) pin(tile);
 }
 
-template <int kTiles>
-VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], PanelFactors (&factors)[kTiles],
+template <int kTiles, int kSteps>
+VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], Left (&factors)[kTiles][kSteps],
                                  const Panel& panel, int used) {
   if (used > 96) {
     multiply_lines<128>(sums, factors, panel);
