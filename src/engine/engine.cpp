@@ -21,7 +21,6 @@ struct Engine::Impl {
   [[nodiscard]] engine::Responder responder(const Request& request, const EventHandler& on_event) const;
   engine::Device& opened_device();
   bool load(const EventHandler& on_event);
-  void forget();
 
   std::shared_ptr<const Model::Impl> model;
   Settings settings;
@@ -94,11 +93,6 @@ bool Engine::Impl::load(const EventHandler& on_event) {
   return report(total);
 }
 
-void Engine::Impl::forget() {
-  conversation.checkpoint.tokens = 0;
-  runner->restore(conversation.sequence, conversation.checkpoint);
-}
-
 Engine::Engine(const Model& model, const Settings& settings)
     : impl_(std::make_unique<Impl>(model.impl_, settings)) {}
 
@@ -125,7 +119,7 @@ Reply Engine::generate(const Request& request, const EventHandler& on_event) {
   engine::Responder responder = impl_->responder(request, handler);
   const std::scoped_lock lock(impl_->turn);
   if (!impl_->load(handler)) return {.finish = Reply::Finish::kCancelled};
-  if (!impl_->settings.prompt_cache) impl_->forget();
+  if (!impl_->settings.prompt_cache) engine::forget(*impl_->runner, impl_->conversation);
   return engine::generate(*impl_->runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
                           responder, handler);
 }
@@ -136,7 +130,7 @@ void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
   impl_->load(ignore());
   engine::Runner& runner = *impl_->runner;
   const int sequence = impl_->conversation.sequence;
-  impl_->forget();
+  engine::forget(*impl_->runner, impl_->conversation);
 
   bool wanted = true;
   while (wanted && runner.length(sequence) < std::ssize(prompt.tokens)) {

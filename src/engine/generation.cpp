@@ -44,8 +44,13 @@ std::span<float> read_prompt(Runner& runner, Conversation& conversation, std::sp
 
 }  // namespace
 
+void forget(Runner& runner, Conversation& conversation) {
+  conversation.checkpoint.tokens = 0;
+  runner.restore(conversation.sequence, conversation.checkpoint);
+}
+
 Reply generate(Runner& runner, Conversation& conversation, const text::Tokenizer& tokenizer,
-               std::span<const Token> prompt, Responder& responder, const EventHandler& on_event) {
+               std::span<const Token> prompt, Responder& responder, const EventHandler& on_event) try {
   const int sequence = conversation.sequence;
   rewind_for(runner, conversation, prompt);
   const int cached_tokens = runner.length(sequence);
@@ -65,6 +70,10 @@ Reply generate(Runner& runner, Conversation& conversation, const text::Tokenizer
     if (runner.length(sequence) == runner.capacity().context) return finish(Reply::Finish::kContextFull);
     logits = runner.step(sequence, token);
   }
+} catch (...) {
+  // The state may hold a NaN, or half of a step, and so may the checkpoint.
+  forget(runner, conversation);
+  throw;
 }
 
 }  // namespace varve::engine

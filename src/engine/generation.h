@@ -18,7 +18,10 @@ struct Conversation {
   Checkpoint checkpoint;
 };
 
-/// The prompt has been checked, and `on_event` is not empty.
+/// The next prompt is read from its start.
+void forget(Runner& runner, Conversation& conversation);
+
+/// The prompt has been checked, and `on_event` is not empty. If it throws, the conversation is forgotten.
 Reply generate(Runner& runner, Conversation& conversation, const text::Tokenizer& tokenizer,
                std::span<const Token> prompt, Responder& responder, const EventHandler& on_event);
 
