@@ -9,7 +9,8 @@ add_subdirectory(support)
 function(varve_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;DISCOVERY")
   add_executable(${name}_test ${arg_SOURCES})
-  target_compile_options(${name}_test PRIVATE -O1)
+  # Optimising the tests would take far longer than running them.
+  target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} varve_test_support GTest::gmock_main)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES ${arg_DISCOVERY}
                        PROPERTIES LABELS ${name} ENVIRONMENT RC_PARAMS=seed=1)
