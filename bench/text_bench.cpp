@@ -12,8 +12,10 @@
 #include <format>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <random>
 #include <thread>
 
+#include "engine/sampler.h"
 #include "gguf/model_file.h"
 #include "text/chat_prompt.h"
 #include "text/replies.h"
@@ -27,8 +29,8 @@ namespace {
 using text::Json;
 
 constexpr std::size_t kVocabulary = 248'000;
-constexpr int kRuns = 9;
-constexpr std::chrono::milliseconds kStep{3};
+constexpr int kRuns = 21;
+constexpr std::chrono::microseconds kStep{4900};  ///< Flash-Next's on an H100.
 
 template <class Work>
 double milliseconds(const Work& work) {
@@ -84,22 +86,29 @@ void add_turn(Chat& chat, Excerpts& excerpts) {
   chat.messages.push_back({"tool", excerpts.next(1500)});
 }
 
+/// The sizes take turns, so that a change in the machine's speed meets both.
 void measure_prompts(const text::ChatTemplate& chat_template, const text::Tokenizer& tokenizer,
                      Excerpts excerpts) {
-  std::cout << "   tokens  tools  messages  ms to render and tokenize\n";
+  const auto render = [&](const Chat& chat) {
+    return text::chat_prompt(chat, chat_template, tokenizer).tokens.size();
+  };
+  std::vector<std::pair<Chat, std::vector<double>>> runs;
   for (const int scale : {1, 10}) {
     Chat chat{.messages = {{"system", excerpts.next(8000)}, {"user", excerpts.next(500)}},
               .tools = make_tools(100 * scale, false, excerpts)};
-    std::size_t tokens = 0;
-    const auto render = [&] { tokens = text::chat_prompt(chat, chat_template, tokenizer).tokens.size(); };
-    for (render(); tokens < std::size_t{100'000} * scale; render()) {
+    while (render(chat) < std::size_t{100'000} * scale) {
       for (int turn = 0; turn < 2 * scale; ++turn) add_turn(chat, excerpts);
     }
-    std::vector<double> times(kRuns);
-    for (double& time : times) time = milliseconds(render);
+    runs.emplace_back(std::move(chat), 0);
+  }
+  for (int round = 0; round < kRuns; ++round) {
+    for (auto& run : runs) run.second.push_back(milliseconds([&] { render(run.first); }));
+  }
+  std::cout << "   tokens  tools  messages  ms to render and tokenize\n";
+  for (auto& [chat, times] : runs) {
     std::ranges::sort(times);
-    std::cout << std::format("{:9} {:6} {:9} {:8.1f}\n", tokens, chat.tools.size(), chat.messages.size(),
-                             times[kRuns / 2]);
+    std::cout << std::format("{:9} {:6} {:9} {:8.1f} ({:.1f} to {:.1f})\n", render(chat), chat.tools.size(),
+                             chat.messages.size(), times[kRuns / 2], times.front(), times.back());
   }
 }
 
@@ -141,32 +150,35 @@ std::vector<MaskCase> mask_cases(Excerpts& excerpts) {
            call_reply}};
 }
 
-/// Follows a reply as the engine does, with a sleep for the device's step. Gives the milliseconds of
-/// processor time for a token, and those by which a token comes later than it would without a mask.
-std::pair<double, double> follow(text::TokenMask& mask, std::span<const Token> tokens) {
+/// Samples a reply as the engine does, with a sleep for the device's step and logits that all but force it.
+/// Gives the milliseconds of processor time for a token, and those from its logits to the next step.
+std::pair<double, double> follow(text::TokenMask* mask, std::span<const Token> tokens) {
   using Clock = std::chrono::steady_clock;
   std::vector<float> logits(kVocabulary);
+  std::mt19937 random(1);
+  std::ranges::generate(logits, [&] { return std::normal_distribution<float>(0, 2)(random); });
+  engine::Sampler sampler({.top_k = 20, .top_p = 0.95F}, kVocabulary, {}, {});
+  if (mask != nullptr) mask->prepare();
   double work = 0;
   std::chrono::duration<double, std::milli> delay{};
   for (const Token token : tokens) {
-    std::ranges::fill(logits, 0.0F);
+    const float usual = std::exchange(logits[token], 20.0F);
     work += milliseconds([&] {
-      Clock::time_point start = Clock::now();
-      mask.prepare();
-      delay += Clock::now() - start;
       std::this_thread::sleep_for(kStep);
-      start = Clock::now();
-      mask.apply(logits);
-      if (logits[token] != 0 || !mask.accept(token))
+      const Clock::time_point start = Clock::now();
+      if (sampler.pick(logits, 0, mask != nullptr ? mask->allowed() : text::TokenSet{}) != token)
         throw Error("a grammar refuses its reply", "give other texts");
+      if (mask != nullptr) mask->advance(token);
       delay += Clock::now() - start;
     });
+    logits[token] = usual;
   }
   const auto count = static_cast<double>(tokens.size());
   return {work / count, delay.count() / count};
 }
 
-/// Each case starts with nothing cached, but for the vocabulary's own index.
+/// Each case starts with nothing cached, but for the vocabulary's own index. Its work and delay are those
+/// above sampling without a mask.
 void measure_masks(const text::Tokenizer& tokenizer, Excerpts excerpts) {
   std::cout << "\ngrammar           reply  tokens  ms to start  us of work  us of delay\n";
   double index_time = 0;
@@ -178,9 +190,10 @@ void measure_masks(const text::Tokenizer& tokenizer, Excerpts excerpts) {
       std::optional<text::TokenMask> mask;
       const double start = milliseconds([&] { mask = compiler.start(*text::reply_grammar(request)); });
       const std::vector<Token> tokens = tokenizer.encode(reply(excerpts) + "<|im_end|>");
-      const auto [work, delay] = follow(*mask, tokens);
+      const auto [work, delay] = follow(&*mask, tokens);
+      const auto [plain_work, plain_delay] = follow(nullptr, tokens);
       std::cout << std::format("{:17} {:5} {:7} {:12.1f} {:11.0f} {:12.0f}\n", name, round, tokens.size(),
-                               start, 1000 * work, 1000 * delay);
+                               start, 1000 * (work - plain_work), 1000 * (delay - plain_delay));
     }
   }
   std::cout << std::format("\nindexing the vocabulary, once for a model: {:.0f} ms\n", index_time);

@@ -37,13 +37,9 @@ void Responder::prepare() {
 Token Responder::next(std::span<float> logits, int position) {
   if (logprobs_) logprobs_->measure(logits);
   const Token token = choose(logits, position);
-  // Only a think block that the model opened by itself can be closed against the grammar, which knows none.
-  if (mask_ && !mask_->accept(token)) {
-    throw Error("the reply left the grammar of its request", "turn thinking on, or drop its budget");
-  }
   ended_ = writer_.push(token, logprobs_ ? logprobs_->report(token) : std::span<const Logprob>());
   if (++count_ == request_->max_tokens && !ended_) ended_ = Reply::Finish::kMaxTokens;
-  if (!ended_) prepare();
+  if (mask_ && !ended_) mask_->advance(token);
   return token;
 }
 
@@ -51,8 +47,8 @@ Token Responder::choose(std::span<float> logits, int position) {
   if (forced_.empty()) {
     const std::optional<int> budget = request_->max_reasoning_tokens;
     if (!writer_.in_reasoning() || !budget || writer_.reasoning_tokens() < *budget) {
-      if (mask_) mask_->apply(logits, writer_.in_reasoning());
-      const Token token = sampler_.pick(logits, position);
+      const Token token =
+          sampler_.pick(logits, position, mask_ ? mask_->allowed(writer_.in_reasoning()) : text::TokenSet{});
       if (!tokenizer_->is_stop(token) || !writer_.only_reasoned()) {
         sampler_.count(token);
         return token;

@@ -1,6 +1,7 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <format>
 #include <limits>
@@ -55,7 +56,7 @@ double noise(std::uint64_t seed, int position) {
   return static_cast<double>(mix(mix(seed) + static_cast<std::uint64_t>(position)) >> 11) * 0x1p-53;
 }
 
-constexpr std::size_t kBlock = 64;
+constexpr std::size_t kBlock = 2 * text::TokenSet::kWordTokens;
 
 /// Has no branch, so that the compiler makes vector code of it.
 bool any_above(std::span<const float, kBlock> logits, float bar) {
@@ -110,11 +111,11 @@ Token Sampler::sample(std::span<float> logits, int position) {
   return token;
 }
 
-Token Sampler::pick(std::span<float> logits, int position) {
+Token Sampler::pick(std::span<float> logits, int position, text::TokenSet allowed) {
   penalise(logits);
   for (const auto& [token, bias] : rules_.logit_bias) logits[token] += bias;
   for (const Token token : masked_) logits[token] = kNever;
-  gather(logits);
+  gather(logits, allowed);
   if (candidates_.empty() || !std::isfinite(std::ranges::min(candidates_, kBetter).score)) {
     throw Error("the model's logits are not finite numbers",
                 "the file's weights may be damaged: compare its checksum with the publisher's");
@@ -145,7 +146,7 @@ void Sampler::penalise(std::span<float> logits) const {
 }
 
 /// Takes the top k. A bar rises as better logits turn up, and soon lets the scan skip nearly every block.
-void Sampler::gather(std::span<const float> logits) {
+void Sampler::gather(std::span<const float> logits, text::TokenSet allowed) {
   // A whole vocabulary this far below the best token has less than a ten-millionth of its weight.
   const float reach = 30 * std::max(rules_.temperature, 1.0F);
   const std::size_t most = rules_.top_k > 0 ? rules_.top_k : logits.size();
@@ -159,9 +160,15 @@ void Sampler::gather(std::span<const float> logits) {
 
   candidates_.clear();
   for (std::size_t start = 0; start < logits.size(); start += kBlock) {
-    const std::size_t end = std::min(start + kBlock, logits.size());
-    if (end - start == kBlock && !any_above(logits.subspan(start).first<kBlock>(), bar)) continue;
-    for (std::size_t token = start; token < end; ++token) {
+    const std::size_t word = start / text::TokenSet::kWordTokens;
+    std::uint64_t left = allowed.word(word) | std::uint64_t{allowed.word(word + 1)} << 32;
+    if (const std::size_t rest = logits.size() - start; rest < kBlock) {
+      left &= (std::uint64_t{1} << rest) - 1;
+    } else if (left == 0 || !any_above(logits.subspan(start).first<kBlock>(), bar)) {
+      continue;
+    }
+    for (; left != 0; left &= left - 1) {
+      const std::size_t token = start + std::countr_zero(left);
       if (logits[token] > bar) {
         candidates_.push_back({logits[token], static_cast<Token>(token)});
         bar = std::max(bar, logits[token] - reach);

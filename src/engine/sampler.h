@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/geometry.h"
+#include "text/token_set.h"
 #include "varve/request.h"
 
 namespace varve::engine {
@@ -37,7 +38,7 @@ class Sampler {
   Token sample(std::span<float> logits, int position);
 
   /// The two halves of `sample`, for a caller that may set the token aside.
-  Token pick(std::span<float> logits, int position);
+  Token pick(std::span<float> logits, int position, text::TokenSet allowed = {});
   void count(Token token);
 
  private:
@@ -48,7 +49,7 @@ class Sampler {
 
   void note(Token token);
   void penalise(std::span<float> logits) const;
-  void gather(std::span<const float> logits);
+  void gather(std::span<const float> logits, text::TokenSet allowed);
   void weigh();
   void keep_top_p();
   [[nodiscard]] double total_weight() const;

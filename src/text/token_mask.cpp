@@ -4,9 +4,6 @@
 #include <xgrammar/matcher.h>
 
 #include <algorithm>
-#include <array>
-
-#include <limits>
 #include <list>
 #include <mutex>
 
@@ -39,21 +36,6 @@ namespace {
 
 constexpr std::size_t kRememberedGrammars = 16;
 constexpr std::int64_t kRuleCacheBytes = std::int64_t{256} << 20U;
-constexpr float kNever = -std::numeric_limits<float>::infinity();
-
-/// Has no branch and no shift, so that the compiler makes vector code of it for a whole word.
-template <std::size_t kExtent>
-void keep_only(std::uint32_t allowed, std::span<float, kExtent> logits) {
-  static constexpr auto kBits = [] {
-    std::array<std::uint32_t, 32> bits{};
-    for (std::uint32_t bit = 0; bit < bits.size(); ++bit) bits[bit] = 1U << bit;
-    return bits;
-  }();
-  for (std::size_t bit = 0; bit < logits.size(); ++bit) {
-    const float logit = logits[bit];
-    logits[bit] = (allowed & kBits[bit]) != 0 ? logit : kNever;
-  }
-}
 
 xgrammar::TokenizerInfo describe(const Tokenizer& tokenizer) {
   // A token without bytes is never allowed. Some files count tags such as <think> as control tokens too.
@@ -117,7 +99,7 @@ void TokenMask::prepare() {
   if (!impl_->filling.valid()) impl_->filling = impl_->side.start([impl = impl_.get()] { impl->fill(); });
 }
 
-void TokenMask::apply(std::span<float> logits, bool may_stop) {
+TokenSet TokenMask::allowed(bool may_stop) {
   if (impl_->filling.valid()) {
     impl_->filling.get();
   } else {
@@ -130,21 +112,18 @@ void TokenMask::apply(std::span<float> logits, bool may_stop) {
   if (std::ranges::all_of(allowed, [](std::uint32_t word) { return word == 0; })) {
     throw Error("no text can meet the request's schema", "correct the schema");
   }
-  for (std::size_t start = 0; start < logits.size(); start += 32) {
-    const std::uint32_t word = start / 32 < allowed.size() ? allowed[start / 32] : 0;
-    if (word == ~0U) continue;
-    const std::span<float> rest = logits.subspan(start);
-    if (rest.size() >= 32) {
-      keep_only(word, rest.first<32>());
-    } else {
-      keep_only(word, rest);
-    }
-  }
+  return {allowed};
 }
 
-bool TokenMask::accept(Token token) {
+void TokenMask::advance(Token token) {
   if (impl_->filling.valid()) impl_->filling.get();
-  return impl_->matcher.AcceptToken(token);
+  impl_->filling = impl_->side.start([impl = impl_.get(), token] {
+    // Only a think block that the model opened by itself can be closed against the grammar, which knows none.
+    if (!impl->matcher.AcceptToken(token)) {
+      throw Error("the reply left the grammar of its request", "turn thinking on, or drop its budget");
+    }
+    if (!impl->matcher.IsTerminated()) impl->fill();
+  });
 }
 
 struct MaskCompiler::Impl {

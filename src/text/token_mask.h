@@ -2,9 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include "text/reply_grammar.h"
+#include "text/token_set.h"
 #include "text/tokenizer.h"
 
 namespace varve::text {
@@ -16,16 +16,16 @@ class TokenMask {
   TokenMask(TokenMask&& other) noexcept;
   TokenMask& operator=(TokenMask&& other) noexcept;
 
-  /// Starts to work out which tokens may come next, on another thread, so that this can go on while the
-  /// device computes the logits. Without it, `apply` does that work.
+  /// Starts to work out the first tokens on another thread. Without it, `allowed` does that work.
   void prepare();
 
-  /// Sets the logits of all other tokens to minus infinity. `may_stop` also spares those that end the turn.
-  /// Throws if that leaves none.
-  void apply(std::span<float> logits, bool may_stop = false);
+  /// The tokens that may come next, until `advance`. `may_stop` adds those that end the turn. Throws if there
+  /// are none.
+  [[nodiscard]] TokenSet allowed(bool may_stop = false);
 
-  /// False, and nothing changes, if the grammar does not allow the token.
-  [[nodiscard]] bool accept(Token token);
+  /// Takes a token and works out the next ones on another thread, while the device computes their logits.
+  /// If the grammar does not allow the token, the next call throws.
+  void advance(Token token);
 
  private:
   friend class MaskCompiler;

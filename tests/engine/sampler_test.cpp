@@ -75,6 +75,23 @@ RC_GTEST_PROP(Sampler, GreedyTakesTheFirstBestTokenThatIsNotMasked, (unsigned se
   RC_ASSERT(found == best());
 }
 
+RC_GTEST_PROP(Sampler, ASetOfTokensActsAsIfTheOthersHadNoWeight, (unsigned seed)) {
+  std::vector<float> logits = random_logits(*rc::gen::inRange(1, 1500), seed);
+  std::vector<std::uint32_t> words(*rc::gen::inRange(1, 50));
+  for (std::uint32_t& word : words)
+    word = *rc::gen::element(0U, ~0U, 0x100U, *rc::gen::arbitrary<std::uint32_t>());
+  words[0] |= 1U;
+  const text::TokenSet allowed{words};
+  std::vector<float> masked = logits;
+  for (std::size_t token = 0; token < masked.size(); ++token) {
+    if (!allowed.contains(token)) masked[token] = -INFINITY;
+  }
+  Sampler sampler({.top_k = *rc::gen::element(0, 1, 20), .top_p = 0.95F, .seed = seed}, std::ssize(logits),
+                  {}, {});
+  for (int position = 0; position < 10; ++position)
+    RC_ASSERT(sampler.pick(logits, position, allowed) == sampler.pick(masked, position));
+}
+
 RC_GTEST_PROP(Sampler, NoiseDependsOnSeedAndPositionAlone, (std::uint64_t seed)) {
   const std::vector<float> flat(500);
   Sampler forward({.seed = seed}, 500, {}, {});

@@ -24,15 +24,19 @@ class TokenMaskTest : public testing::Test {
     TokenMask mask = start();
     std::vector<Token> tokens = tokenizer.encode(text);
     tokens.push_back(tokenizer.stop_tokens().front());
-    return std::ranges::all_of(tokens, [&](Token token) {
-      std::vector<float> logits(tokenizer.size() + 5);
-      if (token % 2 == 0) mask.prepare();
-      mask.apply(logits);
-      EXPECT_TRUE(std::isinf(logits.back()));
-      const bool accepted = mask.accept(token);
-      EXPECT_EQ(logits[token] == 0, accepted) << text;
-      return accepted;
-    });
+    if (tokens.size() % 2 == 0) mask.prepare();
+    for (const Token token : tokens) {
+      const TokenSet allowed = mask.allowed();
+      EXPECT_FALSE(allowed.contains(tokenizer.size() + 4));
+      const bool is_allowed = allowed.contains(token);
+      mask.advance(token);
+      if (is_allowed) continue;
+      EXPECT_THROW(std::ignore = mask.allowed(), Error) << text;
+      return false;
+    }
+    // This one throws if the end of the turn was refused after all.
+    mask.advance(tokens.back());
+    return true;
   }
 
   void require_value(const std::string& schema) {
@@ -66,13 +70,12 @@ class TokenMaskTest : public testing::Test {
     std::vector<Token> wish;
     while (text.size() < 2000) {
       if (wish.empty()) wish = tokenizer.encode(wishes[random() % wishes.size()]);
-      std::vector<float> logits(tokenizer.size());
-      mask.apply(logits);
-      if (logits[tokenizer.stop_tokens().front()] == 0) return text;
+      const TokenSet allowed = mask.allowed();
+      if (allowed.contains(tokenizer.stop_tokens().front())) return text;
       Token token = wish.front();
       wish.erase(wish.begin());
-      while (logits[token] != 0) token = static_cast<Token>(random() % logits.size());
-      EXPECT_TRUE(mask.accept(token));
+      while (!allowed.contains(token)) token = static_cast<Token>(random() % tokenizer.size());
+      mask.advance(token);
       text += tokenizer.bytes(token);
     }
     return {};
