@@ -79,6 +79,34 @@ class Bench {
                 6.0 * kPromptRows * used * width * hidden / prompt / 1e9);
   }
 
+  /// What a card leaves to the CPU: a few experts at Flash-Next's shape, each on a few rows of its own.
+  void misses(Type gate, Type down) {
+    constexpr int kExperts = 512;
+    constexpr int kWidth = 2560;
+    constexpr int kHidden = 640;
+    constexpr int kMostRows = 256;
+    const auto matrices = [&](Type type, int rows, int columns) {
+      return stack(type, rows, columns, kExperts * rows * quant::bytes_of(type, columns));
+    };
+    const ops::Experts op{.input = values(kMostRows * kWidth),
+                          .routed = {matrices(gate, kHidden, kWidth), matrices(gate, kHidden, kWidth),
+                                     matrices(down, kWidth, kHidden)},
+                          .routing = {1, array<std::int32_t>(kMostRows), values(kMostRows)},
+                          .output = values(kMostRows * kWidth)};
+    std::printf("misses of %s and %s, in us an expert:", std::string(quant::name_of(gate)).c_str(),
+                std::string(quant::name_of(down)).c_str());
+    int next = 0;
+    for (const auto& [experts, rows] : {std::pair{1, 1}, {2, 1}, {4, 1}, {64, 1}, {64, 2}, {64, 4}}) {
+      const double time = seconds([&] {
+        for (int i = 0; i < experts * rows; ++i) op.routing.ids[i] = (next + i / rows) % kExperts;
+        next += experts;
+        backend_.run({RowKind::kGenerated, experts * rows}, op);
+      });
+      std::printf("  %d x %d: %.1f", experts, rows, 1e6 * time / experts);
+    }
+    std::printf("\n");
+  }
+
   void delta_net() {
     constexpr int kHeads = 32;
     constexpr int kWidth = 128;
@@ -190,13 +218,16 @@ int run(int threads, const std::string& target, const std::string& filter) {
     bench.release();
   };
   measure("limits", [&] {
-    const ops::DeviceLimits limits = backend->measure_limits();
+    const ops::DeviceLimits limits = backend->measure_limits(1 << 30);
     std::printf("%s: limits %.1f GB/s, %.0f GFLOP/s\n", backend->description().c_str(),
                 limits.read_bytes_per_second / 1e9, limits.flops / 1e9);
   });
   for (const Type type : quant::all_types()) measure(quant::name_of(type), [&] { bench.linear(type); });
   measure("experts", [&] { bench.experts(Type::Q4_K, Type::Q5_K, 2048, 512, 8); });
   measure("experts", [&] { bench.experts(Type::IQ3_S, Type::IQ4_NL, 2560, 640, 10); });
+  measure("misses", [&] { bench.misses(Type::Q2_0, Type::Q2_0); });
+  for (const Type type : {Type::IQ3_S, Type::IQ3_XXS, Type::IQ2_S})
+    measure("misses", [&] { bench.misses(type, Type::IQ4_NL); });
   measure("delta net", [&] { bench.delta_net(); });
   for (const int position : {128, 4096}) measure("attention", [&] { bench.attention(position); });
   return 0;

@@ -37,7 +37,7 @@ class Trial {
         device_{.threads = std::make_unique<ThreadPool>(ThreadPool::default_threads()),
                 .backend = std::make_unique<VariantBackend>(0)},
         runner_(file_, geometry_,
-                {.context = context, .chunk = 4096, .kv_format = ops::KvFormat::kInt8, .hc_q8 = true},
+                {{.context = context, .chunk = 4096, .kv_format = ops::KvFormat::kInt8, .hc_q8 = true}},
                 device_, [](std::int64_t /*bytes*/) {}) {}
 
   /// Returns false if arms that should have the same bits gave different tokens.
@@ -69,8 +69,8 @@ class Trial {
     const int size = static_cast<int>(prompt.size());
     Token next = 0;
     while (runner_.length(0) < size) {
-      runner_.read_chunk(0, prompt, size - 1,
-                         [&](int /*position*/, std::span<float> logits) { next = likeliest(logits); });
+      runner_.read_pass(0, prompt, size - 1,
+                        [&](int /*position*/, std::span<float> logits) { next = likeliest(logits); });
     }
     return next;
   }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -14,12 +17,23 @@ struct Settings {
   /// "auto" (the first card if there is one, else the CPU), "cpu", "cuda:N", or "reference": naive float32.
   std::string device = "auto";
   int threads = 0;  ///< 0 is one for each physical core.
-  int context = 0;  ///< Tokens in a prompt and its reply. 0 is the model's limit, or 32,768 if that is less.
-  int prefill = 0;  ///< Tokens of a prompt read at once. 0 is 4,096 on a card and 512 on the CPU.
-  /// How keys and values are cached: "f16", "int8", "k8v4" or "q4". Empty is f16, or float32 on "reference".
+  int context = 0;  ///< Tokens in a prompt and its reply. 0 is as many as fit, up to 131,072.
+  int prefill = 0;  ///< Tokens of a prompt read at once. 0 is up to 4,096 on a card, and 512 on the CPU.
+  /// How keys and values are cached: "f16", "int8", "k8v4" or "q4". Empty is int8 on a card, f16 on the CPU,
+  /// and float32 on "reference".
   std::string kv;
   bool hc_q8 = false;  ///< Holds the hyper-connections' matrices as Q8_0, if the file has them as floats.
   bool prompt_cache = true;  ///< If false, every prompt is read from its start.
+
+  /// Caps on all that the process takes of the card's memory and of the host's, in bytes. 0 is none.
+  std::int64_t vram = 0;
+  std::int64_t ram = 0;
+  std::optional<int> expert_cache;      ///< How many experts a card keeps. If unset, as many as fit.
+  bool expert_cache_per_layer = false;  ///< Gives each layer an equal share of them.
+  std::optional<float>
+      cpu_share;  ///< Of the missed experts, from 0 to 1. If unset, it follows measured rates.
+  std::filesystem::path
+      ranking_folder;  ///< Where the cache's ranking is kept for the next start. Empty keeps none.
 };
 
 /// Gets the logits after the token at `position`, which last only for the call. Returns false to stop.
@@ -34,6 +48,7 @@ class Engine {
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
 
+  /// If the settings leave it open, loading may lower it to what fits.
   [[nodiscard]] int context() const;
 
   /// Opens the device, and names it for people: "cuda:0 (NVIDIA GeForce RTX 4070)".

@@ -77,6 +77,7 @@ struct Event {
     kToolCall,       ///< A call begins, to the tool that `text` names.
     kToolArguments,  ///< `text` continues the JSON of that call's arguments.
     kToolCallEnd,    ///< That call is whole. It is not sent for a call that a limit cut short.
+    kNote,  ///< While loading: `text` tells of something that was done otherwise than asked, or will be slow.
   };
 
   Kind kind = Kind::kAnswer;

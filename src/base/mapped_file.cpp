@@ -14,8 +14,8 @@
 
 namespace varve {
 
-MappedFile::MappedFile(const std::filesystem::path& path) {
-  const std::string name = printable(path.native());
+MappedFile::MappedFile(const std::filesystem::path& path) : name_(printable(path.native())) {
+  const std::string& name = name_;
   const auto cannot_open = [&](int error) {
     return Error("cannot open " + name + ": " + std::generic_category().message(error),
                  error == EACCES ? "give your user permission to read it" : "check the path");
@@ -32,18 +32,51 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
 
   const auto size = static_cast<std::size_t>(status.st_size);
   void* const address = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  const int error = errno;
-  close(descriptor);
   if (address == MAP_FAILED) {
+    const int error = errno;
+    close(descriptor);
     throw Error("cannot map " + name + " into memory: " + std::generic_category().message(error),
                 "copy it to a local disk, or lift the limit on address space (ulimit -v)",
                 Error::Kind::kDevice);
   }
+  descriptor_ = descriptor;
   bytes_ = {static_cast<std::uint8_t*>(address), size};
 }
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+// Advice changes no result, so a refusal does not matter.
+
+void MappedFile::request(Bytes part) const {
+  posix_fadvise(descriptor_, offset_of(part), std::ssize(part), POSIX_FADV_WILLNEED);
+}
+
+void MappedFile::release(Bytes part) const {
+  const std::int64_t into_page = offset_of(part) % sysconf(_SC_PAGESIZE);
+  madvise(bytes_.data() + offset_of(part) - into_page, into_page + part.size(), MADV_DONTNEED);
+}
+
+void MappedFile::uncache(Bytes part) const {
+  release(part);
+  posix_fadvise(descriptor_, offset_of(part), std::ssize(part), POSIX_FADV_DONTNEED);
+}
+
+void MappedFile::read(Bytes part, void* out) const {
+  for (auto* to = static_cast<std::uint8_t*>(out); !part.empty();) {
+    const ssize_t count = pread(descriptor_, to, part.size(), offset_of(part));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) {
+      throw Error(
+          "cannot read " + name_ + ": " +
+              (count == 0 ? "it is shorter than when it was opened" : std::generic_category().message(errno)),
+          "check its disk, and leave the file alone while Varve runs", Error::Kind::kDevice);
+    }
+    to += count;
+    part = part.subspan(count);
+  }
 }
 
 }  // namespace varve

@@ -3,25 +3,46 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <utility>
 
 namespace varve {
 
 /// A regular file, mapped for reading. Its bytes keep their address when the object is moved.
+///
+/// Mapped pages count as the process's memory once they are touched. What is large and seldom used is better
+/// read, which leaves it to the system's cache. Every `part` below lies within `bytes()`.
 class MappedFile {
  public:
+  using Bytes = std::span<const std::uint8_t>;
+
   /// Throws for a pipe or a device, without waiting on it.
   explicit MappedFile(const std::filesystem::path& path);
   ~MappedFile();
-  MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  MappedFile(MappedFile&& other) noexcept { *this = std::move(other); }
   MappedFile& operator=(MappedFile&& other) noexcept {
+    std::swap(name_, other.name_);
+    std::swap(descriptor_, other.descriptor_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
 
-  [[nodiscard]] std::span<const std::uint8_t> bytes() const { return bytes_; }
+  [[nodiscard]] Bytes bytes() const { return bytes_; }
+
+  /// Has the system start reading from disk, and does not wait for it.
+  void request(Bytes part) const;
+  /// Copies without touching the mapping. Throws if the disk fails, or the file has shrunk.
+  void read(Bytes part, void* out) const;
+  /// Stops counting touched pages as the process's. They can still be used.
+  void release(Bytes part) const;
+  /// Has the system drop its own copy too.
+  void uncache(Bytes part) const;
 
  private:
+  [[nodiscard]] std::int64_t offset_of(Bytes part) const { return part.data() - bytes_.data(); }
+
+  std::string name_;
+  int descriptor_ = -1;
   std::span<std::uint8_t> bytes_;
 };
 

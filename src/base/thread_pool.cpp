@@ -8,8 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cmath>
-#include <filesystem>
+#include <exception>
 #include <format>
 #include <fstream>
 #include <map>
@@ -18,6 +17,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/limits.h"
+#include "base/spin.h"
 #include "varve/error.h"
 
 namespace varve {
@@ -51,31 +52,6 @@ std::vector<std::vector<int>> allowed_cores() {
   return cores;
 }
 
-/// How many cores' worth of time the process's control groups grant it.
-double cpu_quota() {
-  double cores = INFINITY;
-  const auto limit = [&](std::istream& quota_file, std::istream& period_file) {
-    double quota = 0;
-    double period = 0;
-    if (quota_file >> quota && period_file >> period && quota > 0) cores = std::min(cores, quota / period);
-  };
-  std::ifstream old_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream old_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  limit(old_quota, old_period);
-
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    std::filesystem::path folder = "/sys/fs/cgroup";
-    for (const auto& part : std::filesystem::path(line.substr(3))) {
-      folder /= part.relative_path();
-      std::ifstream file(folder / "cpu.max");
-      limit(file, file);
-    }
-  }
-  return cores;
-}
-
 /// Deals the cores out to the threads. With cores to spare each gets several, so that the system can keep two
 /// processes apart. The caller's hand stays free for it.
 void pin(std::thread& worker, int thread, int threads, const std::vector<std::vector<int>>& cores) {
@@ -86,23 +62,6 @@ void pin(std::thread& worker, int thread, int threads, const std::vector<std::ve
     for (const int cpu : cores[core]) CPU_SET(cpu, &hand);
   }
   pthread_setaffinity_np(worker.native_handle(), sizeof(hand), &hand);
-}
-
-void relax() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#endif
-}
-
-/// Calls `idle` until `ready()`, for at most about `limit`.
-template <class Ready, class Idle>
-bool poll(const Ready& ready, std::chrono::microseconds limit, const Idle& idle) {
-  const auto deadline = std::chrono::steady_clock::now() + limit;
-  while (!ready()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    idle();
-  }
-  return true;
 }
 
 /// The tasks dealt to one thread. It takes them from the front, and the others take them from the back.
@@ -241,6 +200,19 @@ void ThreadPool::for_each(std::int64_t tasks, FunctionRef<void(std::int64_t, int
   state.open(tasks, work);
   state.unclaimed = tasks;
   state.complete();
+}
+
+void ThreadPool::try_each(std::int64_t tasks, FunctionRef<void(std::int64_t)> work) {
+  std::atomic_flag failed;
+  std::exception_ptr error;
+  for_each(tasks, [&](std::int64_t task, int /*thread*/) {
+    try {
+      work(task);
+    } catch (...) {
+      if (!failed.test_and_set()) error = std::current_exception();
+    }
+  });
+  if (error) std::rethrow_exception(error);
 }
 
 void ThreadPool::stream(std::int64_t tasks, FunctionRef<void(std::int64_t, int, bool)> work) {

@@ -29,7 +29,10 @@ class ThreadPool {
   /// order.
   void for_each(std::int64_t tasks, FunctionRef<void(std::int64_t task, int thread)> work);
 
-  /// The same for many short tasks of like cost, which run best in a stream. Each thread is dealt adjacent
+  /// The same for work that may throw. The other tasks still run, and then one of the errors is thrown.
+  void try_each(std::int64_t tasks, FunctionRef<void(std::int64_t task)> work);
+
+  /// `for_each` for many short tasks of like cost, which run best in a stream. Each thread is dealt adjacent
   /// tasks, and when it has done them takes the last of the others'. `continues` says that this thread
   /// expects to do `task + 1` next, so its data is worth prefetching.
   void stream(std::int64_t tasks, FunctionRef<void(std::int64_t task, int thread, bool continues)> work);

@@ -2,7 +2,9 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <iostream>
 #include <limits>
 #include <map>
@@ -52,15 +54,80 @@ void add_device_flags(CLI::App& command, Settings& settings) {
       ->group(kEngineGroup);
 }
 
+/// A size with its unit, such as 12G, 12 GB or 11.5GiB. Memory is sold in powers of two, so all of those are.
+CLI::Validator size_in_bytes() {
+  const auto expand = [](std::string& text) -> std::string {
+    const std::string typed = CLI::detail::to_lower(CLI::detail::trim_copy(text));
+    double number = 0;
+    const auto [stop, error] =
+        std::from_chars(typed.data(), typed.data() + typed.size(), number, std::chars_format::fixed);
+    const std::string unit = CLI::detail::trim_copy(stop);
+    const std::size_t power = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
+    const bool has_unit =
+        power != std::string::npos && (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
+    const double bytes = has_unit ? std::ldexp(number, 10 * static_cast<int>(power + 1)) : 0;
+    if (error != std::errc() || std::clamp(bytes, 1.0, 0x1p50) != bytes) {
+      return "wanted a size with its unit, such as 12G or 512M, but got " + text;
+    }
+    text = std::to_string(static_cast<std::int64_t>(bytes));
+    return {};
+  };
+  return {expand, ""};
+}
+
+std::filesystem::path default_ranking_folder() {
+  const char* const cache = std::getenv("XDG_CACHE_HOME");
+  const char* const home = std::getenv("HOME");
+  if (cache != nullptr && *cache == '/') return std::filesystem::path(cache) / "varve/rankings";
+  return home != nullptr && *home != 0 ? std::filesystem::path(home) / ".cache/varve/rankings" : "";
+}
+
+void add_memory_flags(CLI::App& command, Settings& settings) {
+  constexpr const char* kGroup = "Memory";
+  const auto add_cap = [&](const std::string& name, std::int64_t& bytes, const std::string& help) {
+    command.add_option(name, bytes, help)->transform(size_in_bytes())->type_name("SIZE")->group(kGroup);
+  };
+  add_cap("--vram", settings.vram,
+          "The most that Varve takes of the card's memory, such as 12G [what is free]");
+  add_cap("--ram", settings.ram, "The most that it takes of the host's [what is free]");
+  const auto take_slots = [&settings](const std::string& slots) {
+    settings.expert_cache = slots == "auto" ? std::nullopt : std::optional(std::stoi(slots));
+  };
+  command
+      .add_option_function<std::string>("--expert-cache", take_slots,
+                                        "Experts kept on the card [auto: as many as fit]")
+      ->transform(CLI::IsMember({"auto"}, CLI::ignore_case) | count(0))
+      ->type_name("auto|N")
+      ->group(kGroup);
+  command
+      .add_flag("--expert-cache-per-layer", settings.expert_cache_per_layer,
+                "Give each layer an equal share of them")
+      ->group(kGroup);
+  command
+      .add_option("--cpu-share", settings.cpu_share,
+                  "The CPU's share of missed experts, from 0 to 1 [from measured rates]")
+      ->group(kGroup);
+  settings.ranking_folder = default_ranking_folder();
+  const auto take_folder = [&settings](const std::string& folder) {
+    settings.ranking_folder = CLI::detail::to_lower(folder) == "none" ? "" : folder;
+  };
+  command
+      .add_option_function<std::string>("--expert-ranking", take_folder,
+                                        "Where the cache's ranking is kept [~/.cache/varve/rankings]")
+      ->type_name("FOLDER|none")
+      ->group(kGroup);
+}
+
 void add_engine_flags(CLI::App& command, Settings& settings) {
   add_device_flags(command, settings);
-  add_count(command, "--context", settings.context, 1,
-            "Tokens in a sequence [the model's limit, at most 32k]")
+  add_count(command, "--context", settings.context, 1, "Tokens in a sequence [as many as fit, up to 128k]")
       ->group(kEngineGroup);
   add_count(command, "--prefill", settings.prefill, 1,
-            "Tokens of a prompt read at once; 1 takes the decode path [4k on a card, 512 on the CPU]")
+            "Tokens of a prompt read at once; 1 takes the decode path [up to 4k on a card, 512 on the CPU]")
       ->group(kEngineGroup);
-  command.add_option("--kv", settings.kv, "The KV cache's format: f16, int8, k8v4 or q4 [f16]")
+  command
+      .add_option("--kv", settings.kv,
+                  "The KV cache's format: f16, int8, k8v4 or q4 [int8 on a card, f16 on the CPU]")
       ->group(kEngineGroup);
   command.add_flag("--hc-q8", settings.hc_q8, "Hold the hyper-connections' matrices as Q8_0")
       ->group(kEngineGroup);
@@ -72,24 +139,16 @@ void add_engine_flags(CLI::App& command, Settings& settings) {
       ->type_name("N")
       ->group(kEngineGroup);
 
-  // Scripts written for Strata pass these.
-  const std::string idle = "Accepted, with no effect";
-  const auto note = [](const std::string& flag, const std::string& fact) {
-    return [text = "note: " + flag + " has no effect: " + fact + "\n"](const auto& /*value*/) {
-      std::cerr << text;
-    };
+  add_memory_flags(command, settings);
+
+  // Scripts written for Strata pass it.
+  const auto note = [](int /*rows*/) {
+    std::cerr << "note: --spec has no effect: tokens are decoded one at a time\n";
   };
-  command.add_option_function<int>("--spec", note("--spec", "tokens are decoded one at a time"))
+  command.add_option_function<int>("--spec", note)
       ->transform(count(0))
       ->type_name("N")
-      ->group(idle);
-  const std::string no_cache = "all experts are on the device";
-  command.add_option_function<std::string>("--expert-cache", note("--expert-cache", no_cache))
-      ->transform(CLI::IsMember({"auto"}, CLI::ignore_case) | count(0))
-      ->type_name("auto|N")
-      ->group(idle);
-  command.add_flag_function("--expert-cache-per-layer", note("--expert-cache-per-layer", no_cache))
-      ->group(idle);
+      ->group("Accepted, with no effect");
 }
 
 void add_sampling_flags(CLI::App& command, Sampling& sampling) {
@@ -178,6 +237,9 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
   add_serve_flags(add_with_engine("serve", serve, "Serve a web page, and OpenAI's and Anthropic's APIs"),
                   arguments);
   add_bench_flags(add_with_engine("bench", bench, "Measure speed against the hardware's limits"), arguments);
+
+  add_with_engine("plan", plan, "Show what would go where, without loading")
+      .add_flag("--json", arguments.plan.json, "Print JSON");
 
   CLI::App& dump = add_with_engine("logits", logits, "Write the logits at every position of some tokens");
   dump.add_option("--tokens", arguments.logits.tokens, "A JSON array of token ids; - is standard input")

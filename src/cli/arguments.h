@@ -49,6 +49,10 @@ struct Arguments {
   } inspect;
 
   struct {
+    bool json = false;
+  } plan;
+
+  struct {
     engine::BenchmarkSettings tests;
     bool json = false;
   } bench;

@@ -33,6 +33,29 @@ std::vector<std::pair<std::string_view, double>> milliseconds(const model::Phase
   return lines;
 }
 
+/// Of the experts that decoding used, by their number.
+struct Shares {
+  explicit Shares(const engine::Traffic& traffic) {
+    const auto all = static_cast<double>(traffic.cache.experts + traffic.link.experts + traffic.cpu.experts);
+    hits = static_cast<double>(traffic.cache.experts) / all;
+    link = static_cast<double>(traffic.link.experts) / all;
+    cpu = static_cast<double>(traffic.cpu.experts) / all;
+    admitted = static_cast<double>(traffic.admitted.experts) / all;
+  }
+
+  double hits;
+  double link;
+  double cpu;
+  double admitted;
+};
+
+Json cache_json(const BenchmarkReport::Cache& cache) {
+  return {{"slots", cache.slots},
+          {"experts", cache.experts},
+          {"host_bytes_per_second", cache.host_bytes_per_second},
+          {"link_bytes_per_second", cache.link_bytes_per_second}};
+}
+
 void print_json(const BenchmarkReport& report, int depth) {
   Json results = Json::array();
   for (const Measurement& m : report.measurements) {
@@ -45,6 +68,13 @@ void print_json(const BenchmarkReport& report, int depth) {
                        {"runs", m.rates.size()},
                        {is_prompt(m) ? "flops_per_token" : "bytes_per_token", m.work_per_token},
                        {"share_of_limit", or_null(m.share_of_limit())}});
+    if (m.traffic) {
+      const Shares shares(*m.traffic);
+      results.back().update({{"hit_rate", shares.hits},
+                             {"link_share", shares.link},
+                             {"cpu_share", shares.cpu},
+                             {"admitted_share", shares.admitted}});
+    }
     if (!m.phases) continue;
     for (const auto& [name, time] : milliseconds(*m.phases))
       results.back()["phase_milliseconds"][name] = time;
@@ -59,8 +89,10 @@ void print_json(const BenchmarkReport& report, int depth) {
                  {"limit_flops", report.limits.flops},
                  {"weight_bytes", report.weight_bytes},
                  {"kv_bytes", report.kv_bytes},
-                 {"other_device_bytes", or_null(report.other_device_bytes)},
-                 {"peak_host_bytes", or_null(report.peak_host_bytes)},
+                 {"kv", report.kv_format},
+                 {"peak_vram_bytes", or_null(report.peak_vram_bytes)},
+                 {"peak_ram_bytes", report.peak_ram_bytes},
+                 {"expert_cache", report.cache ? cache_json(*report.cache) : Json()},
                  {"results", results}};
   std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
@@ -70,6 +102,11 @@ std::string gigabytes(std::int64_t bytes) {
 }
 
 std::string work_done(const Measurement& m) {
+  if (m.traffic) {
+    const Shares shares(*m.traffic);
+    return std::format("{:.1f}% hits, {:.1f}% link, {:.1f}% CPU; {:.1f}% of the limit", 100 * shares.hits,
+                       100 * shares.link, 100 * shares.cpu, 100 * m.share_of_limit().value_or(0));
+  }
   const double unit = is_prompt(m) ? 1e12 : 1e9;
   const std::string_view name = is_prompt(m) ? "TFLOP/s" : "GB/s";
   std::string text = std::format("{:.4g} {}", m.median() * m.work_per_token / unit, name);
@@ -83,11 +120,14 @@ void print_table(const BenchmarkReport& report, int depth) {
   std::cout << std::format("{} on {}\n", report.model, report.device);
   std::cout << std::format("context {}, prefill {}, depth {}; loaded in {:.2f} s\n", report.context,
                            report.prefill, depth, report.load_seconds);
-  std::cout << "weights " << gigabytes(report.weight_bytes) << ", KV cache " << gigabytes(report.kv_bytes);
-  if (report.other_device_bytes)
-    std::cout << ", other device memory " << gigabytes(*report.other_device_bytes);
-  if (report.peak_host_bytes)
-    std::cout << ", peak anonymous host memory " << gigabytes(*report.peak_host_bytes);
+  std::cout << std::format("weights {}, {} KV cache {}; peak RAM {}", gigabytes(report.weight_bytes),
+                           report.kv_format, gigabytes(report.kv_bytes), gigabytes(report.peak_ram_bytes));
+  if (report.peak_vram_bytes) std::cout << ", peak VRAM " << gigabytes(*report.peak_vram_bytes);
+  if (const auto& cache = report.cache) {
+    std::cout << std::format(
+        "\n{} of {} experts cached; the CPU reads {:.1f} GB/s, and the link carries {:.1f}", cache->slots,
+        cache->experts, cache->host_bytes_per_second / 1e9, cache->link_bytes_per_second / 1e9);
+  }
 
   std::cout
       << "\n\ntest     tokens   tokens/s                 range   work, and share of the measured limit\n";
@@ -109,9 +149,8 @@ BenchmarkReport measure(const Arguments& arguments) {
   ProgressBar loading("loading");
   ProgressBar measuring("measuring");
   return engine::run_benchmark(
-      arguments.model, arguments.settings, arguments.bench.tests, [&](const Event& event) {
-        (event.kind == Event::Kind::kLoading ? loading : measuring).show(event.done, event.total);
-      });
+      arguments.model, arguments.settings, arguments.bench.tests,
+      [&](const Event& event) { (event.kind == Event::Kind::kReading ? measuring : loading).show(event); });
 }
 
 }  // namespace

@@ -41,6 +41,12 @@ void ProgressBar::show(std::int64_t done, std::int64_t total) {
                            kCells, done * 100 / total);
 }
 
+void ProgressBar::show(const Event& event) {
+  if (event.kind != Event::Kind::kNote) return show(event.done, event.total);
+  clear();
+  std::cerr << "note: " << event.text << '\n';
+}
+
 void ProgressBar::clear() {
   if (visible_) std::cerr << "\r\x1b[K";
   visible_ = false;
@@ -51,7 +57,7 @@ void load(const Model& model, Engine& engine) {
   std::cerr << std::format("{} on {}\n", model.name(), device);
   ProgressBar bar("loading");
   engine.load([&](const Event& event) {
-    bar.show(event.done, event.total);
+    bar.show(event);
     return true;
   });
 }

@@ -28,6 +28,8 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
 
   void show(std::int64_t done, std::int64_t total);
+  /// Prints a note on a line of its own, and shows the progress of any other event.
+  void show(const Event& event);
   void clear();
 
  private:

@@ -1,3 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-varve_layer(engine SOURCES ${sources} USES varve_model varve_text PRIVATE varve_cpu varve_gpu)
+find_package(Boost REQUIRED CONFIG)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp experts/*.cpp)
+# The hand-off's test compiles this file again, for ThreadSanitizer.
+set_source_files_properties(experts/hand_off.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+varve_layer(engine SOURCES ${sources} USES varve_model varve_text PRIVATE varve_cpu varve_gpu Boost::headers)
 add_library(varve::varve ALIAS varve_engine)

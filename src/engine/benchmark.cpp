@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <format>
-#include <fstream>
 #include <limits>
 #include <random>
 
-#include "engine/runner.h"
+#include "engine/loader.h"
+#include "engine/settings.h"
 #include "model/cost.h"
 
 namespace varve::engine {
@@ -22,14 +22,20 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// The system keeps no peak of anonymous memory, so it is sampled. Some sandboxes do not report it at all.
-void sample_host_memory(std::optional<std::int64_t>& peak) {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (std::int64_t kibibytes = 0; word == "RssAnon:" && status >> kibibytes) {
-      peak = std::max(peak.value_or(0), kibibytes << 10);
-    }
+Traffic since(Traffic now, const Traffic& before) {
+  for (const auto part : {&Traffic::cache, &Traffic::link, &Traffic::cpu, &Traffic::admitted}) {
+    (now.*part).experts -= (before.*part).experts;
+    (now.*part).bytes -= (before.*part).bytes;
   }
+  return now;
+}
+
+void count_misses(Measurement& test, const Traffic& traffic, const BenchmarkReport::Cache& cache) {
+  const double tokens = static_cast<double>(test.rates.size()) * test.tokens;
+  test.traffic = traffic;
+  test.work_per_token -= static_cast<double>(traffic.cpu.bytes) / tokens;
+  test.miss_seconds = static_cast<double>(traffic.cpu.bytes + traffic.link.bytes) / tokens /
+                      (cache.host_bytes_per_second + cache.link_bytes_per_second);
 }
 
 std::vector<Measurement> list_tests(const BenchmarkSettings& tests) {
@@ -106,7 +112,7 @@ class Stopwatch {
   void read(std::span<const Token> tokens) {
     const int size = static_cast<int>(tokens.size());
     while (runner_->length(kSequence) < size) {
-      runner_->read_chunk(kSequence, tokens, size - 1, [](int /*position*/, std::span<float> /*logits*/) {});
+      runner_->read_pass(kSequence, tokens, size - 1, [](int /*position*/, std::span<float> /*logits*/) {});
     }
   }
 
@@ -126,57 +132,76 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
   const model::Weights weights(file, geometry, settings.hc_q8);
   BenchmarkReport report{
       .model = file.name(), .weight_bytes = weights.bytes(), .measurements = list_tests(tests)};
-  settings =
-      checked_settings(with_room_for(settings, report.measurements, tests.depth), geometry, file.name());
+  settings = with_room_for(settings, report.measurements, tests.depth);
+  settings.ranking_folder.clear();  // Random tokens would spoil it.
+  check_settings(settings, geometry, file.name());
 
   Device device = open_device(DeviceChoice::parse(settings.device), settings.threads);
   ops::Backend& backend = *device.backend;
-  const Plan plan = plan_for(device, geometry, weights, settings);
-  report.device = device.description();
-  report.threads = device.threads->threads();
-  report.context = plan.capacity.context;
-  report.prefill = plan.capacity.chunk;
-  report.kv_bytes = plan.footprint.pages;
+  const auto sample_vram = [&] {
+    if (backend.is_host()) return;
+    const ops::DeviceMemory memory = backend.memory();
+    report.peak_vram_bytes =
+        std::max(report.peak_vram_bytes.value_or(0), memory.total_bytes - memory.free_bytes);
+  };
 
-  // The limits come first, while there is memory to measure them in.
+  // The limits come first, in memory that the model is to have.
   const double opening_seconds = seconds_since(start);
-  report.limits = backend.measure_limits();
+  const Plan expected =
+      plan_memory(geometry, WeightSizes::of(weights, geometry), settings, machine_of(device));
+  const std::int64_t host_room = (expected.ram_limit - expected.host.program) / 2;
+  report.limits = backend.measure_limits(
+      backend.is_host() ? host_room : expected.device.total() - expected.device.driver);
+  if (expected.placement.home == Placement::Home::kCached) {
+    report.cache = {.host_bytes_per_second = device.helper().measure_limits(host_room).read_bytes_per_second};
+  }
+
   const Clock::time_point load_start = Clock::now();
-  Runner runner(file, geometry, plan.capacity, device, [&](std::int64_t done) {
-    sample_host_memory(report.peak_host_bytes);
-    on_event({.kind = Event::Kind::kLoading, .done = done, .total = report.weight_bytes});
+  const Loaded loaded = load_model(file, geometry, settings, device, [&](const Event& event) {
+    sample_vram();
+    on_event(event);
   });
   report.load_seconds = opening_seconds + seconds_since(load_start);
+  const model::Capacity& capacity = loaded.plan.capacity;
+  const ops::KvFormat kv_format = capacity.kv_format.value_or(backend.kv_format());
+  const Offloader* offloader = loaded.runner->offloader();
+  report.device = device.description();
+  report.threads = loaded.plan.threads;
+  report.context = capacity.context;
+  report.prefill = capacity.chunk;
+  report.kv_bytes = loaded.plan.device.kv;
+  report.kv_format = name_of(kv_format);
+  if (report.cache) {
+    report.cache = {loaded.plan.placement.slots, offloader->shape().keys(),
+                    report.cache->host_bytes_per_second, offloader->link_bytes_per_second()};
+  }
 
-  Stopwatch stopwatch(runner, geometry.vocabulary, tests.depth);
+  Stopwatch stopwatch(*loaded.runner, geometry.vocabulary, tests.depth);
   Event progress{.kind = Event::Kind::kReading,
                  .total = std::ssize(report.measurements) * (tests.repeat + 1LL)};
   for (Measurement& test : report.measurements) {
+    Traffic warm;
     for (int run = 0; run <= tests.repeat; ++run, ++progress.done) {
       on_event(progress);
       const double rate = stopwatch.tokens_per_second(test.test, test.tokens);
       if (run > 0) test.rates.push_back(rate);  // The first run warms up.
-      sample_host_memory(report.peak_host_bytes);
+      if (run == 0 && report.cache) warm = offloader->traffic();
+      sample_vram();
     }
     std::ranges::sort(test.rates);
-    if (tests.phases) test.phases = stopwatch.phases(test.test, test.tokens);
 
     const int middle = tests.depth + test.tokens / 2;
     if (test.test == Test::kPrompt) {
       test.work_per_token = model::flops_per_prompt_token(geometry, weights, middle);
       test.limit = report.limits.flops;
     } else {
-      test.work_per_token = model::bytes_per_generated_token(
-          geometry, weights, plan.capacity.kv_format.value_or(backend.kv_format()), middle);
+      test.work_per_token = model::bytes_per_generated_token(geometry, weights, kv_format, middle);
       test.limit = report.limits.read_bytes_per_second;
+      if (report.cache) count_misses(test, since(offloader->traffic(), warm), *report.cache);
     }
+    if (tests.phases) test.phases = stopwatch.phases(test.test, test.tokens);
   }
-
-  if (!backend.is_host()) {
-    const ops::DeviceMemory memory = backend.memory();
-    report.other_device_bytes =
-        memory.total_bytes - memory.free_bytes - report.weight_bytes - report.kv_bytes;
-  }
+  report.peak_ram_bytes = peak_resident_bytes();
   return report;
 }
 

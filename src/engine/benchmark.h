@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/experts/placement.h"
 #include "model/phase_clock.h"
 #include "ops/backend.h"
 #include "varve/engine.h"
@@ -31,12 +32,14 @@ struct Measurement {
   double limit = 0;  ///< The most of that work the device does in a second; 0 if it has no such figure.
 
   std::optional<model::PhaseSeconds> phases;  ///< Of a whole prompt, or of one decoded token.
+  std::optional<Traffic> traffic;             ///< Of all the timed runs of decoding, with a cache of experts.
+  double miss_seconds = 0;  ///< The least that a token's misses take, on the CPU and the link at once.
 
   [[nodiscard]] double median() const {
     return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
   }
   [[nodiscard]] std::optional<double> share_of_limit() const {
-    return limit > 0 ? std::optional(median() * work_per_token / limit) : std::nullopt;
+    return limit > 0 ? std::optional(median() * (work_per_token / limit + miss_seconds)) : std::nullopt;
   }
 };
 
@@ -50,13 +53,23 @@ struct BenchmarkReport {
   ops::DeviceLimits limits;
   std::int64_t weight_bytes = 0;
   std::int64_t kv_bytes = 0;
-  std::optional<std::int64_t> other_device_bytes;  ///< All else in use on a card, by any process.
-  std::optional<std::int64_t> peak_host_bytes;     ///< Anonymous memory, so without the mapped file.
+  std::string kv_format;
+  std::optional<std::int64_t> peak_vram_bytes;  ///< As the driver reports it, so of all processes.
+  std::int64_t peak_ram_bytes = 0;              ///< Resident, with the touched pages of the mapped file.
+
+  struct Cache {
+    int slots = 0;
+    int experts = 0;
+    double host_bytes_per_second = 0;
+    double link_bytes_per_second = 0;
+  };
+  std::optional<Cache> cache;
+
   std::vector<Measurement> measurements;
 };
 
-/// Without a context in `settings`, takes the least that the tests need. `on_event` gets kLoading, and then
-/// kReading with the runs done; it cannot cancel.
+/// Without a context in `settings`, takes the least that the tests need. It keeps no ranking. `on_event` gets
+/// kLoading and kNote, and then kReading with the runs done; it cannot cancel.
 BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settings,
                               const BenchmarkSettings& tests, FunctionRef<void(const Event&)> on_event);
 

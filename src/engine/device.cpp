@@ -65,9 +65,16 @@ std::vector<std::string> describe_cards() {
   return lines;
 }
 
+ops::Backend& Device::helper() {
+  if (!beside_card) beside_card = cpu::make_backend(*threads);
+  return *beside_card;
+}
+
+DeviceChoice resolved(DeviceChoice choice) { return choice.kind == Kind::kAuto ? best_device() : choice; }
+
 Device open_device(DeviceChoice choice, int threads) {
   using enum DeviceChoice::Kind;
-  if (choice.kind == kAuto) choice = best_device();
+  choice = resolved(choice);
 
   Device device{.threads =
                     std::make_unique<ThreadPool>(threads > 0 ? threads : ThreadPool::default_threads())};

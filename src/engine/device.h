@@ -26,9 +26,17 @@ struct Device {
   std::string name;  ///< As --device spells it.
   std::unique_ptr<ThreadPool> threads;
   std::unique_ptr<ops::Backend> backend;
+  std::unique_ptr<ops::Backend> beside_card;
+
+  /// The CPU back end on `threads`, for the experts that a card leaves to it. It is made when first asked
+  /// for.
+  ops::Backend& helper();
 
   [[nodiscard]] std::string description() const { return name + " (" + backend->description() + ")"; }
 };
+
+/// What `auto` stands for on this machine; any other choice as it is.
+DeviceChoice resolved(DeviceChoice choice);
 
 /// A line for each card that the driver offers, with what a bug report needs.
 std::vector<std::string> describe_cards();

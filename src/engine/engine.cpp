@@ -1,5 +1,6 @@
 #include "varve/engine.h"
 
+#include <atomic>
 #include <format>
 #include <mutex>
 #include <optional>
@@ -7,15 +8,20 @@
 #include <utility>
 
 #include "engine/generation.h"
+#include "engine/loader.h"
 #include "engine/model_impl.h"
+#include "engine/settings.h"
 
 namespace varve {
 
 struct Engine::Impl {
-  Impl(std::shared_ptr<const Model::Impl> opened, const Settings& given)
+  Impl(std::shared_ptr<const Model::Impl> opened, Settings given)
       : model(std::move(opened)),
-        settings(engine::checked_settings(given, model->geometry, model->file.name())),
-        choice(engine::DeviceChoice::parse(settings.device)) {}
+        settings(std::move(given)),
+        choice(engine::DeviceChoice::parse(settings.device)),
+        context(engine::wanted_context(settings, model->geometry)) {
+    engine::check_settings(settings, model->geometry, model->file.name());
+  }
 
   void check(const Prompt& prompt) const;
   [[nodiscard]] engine::Responder responder(const Request& request, const EventHandler& on_event) const;
@@ -25,10 +31,11 @@ struct Engine::Impl {
   std::shared_ptr<const Model::Impl> model;
   Settings settings;
   engine::DeviceChoice choice;
+  std::atomic<int> context;
 
   std::mutex turn;  ///< Guards the rest.
   std::optional<engine::Device> device;
-  std::unique_ptr<engine::Runner> runner;
+  engine::Loaded loaded;
   engine::Conversation conversation;
 };
 
@@ -45,10 +52,10 @@ void Engine::Impl::check(const Prompt& prompt) const {
   const std::size_t size = prompt.tokens.size();
   if (size == 0) throw Error("the prompt has no tokens", "give at least one");
   model->check(prompt.tokens);
-  if (std::cmp_less_equal(size, settings.context)) return;
+  if (std::cmp_less_equal(size, context.load())) return;
   const int limit = model->geometry.max_context;
   throw Error(std::format("the prompt has {} tokens, but the context of {} is {}", size, model->file.name(),
-                          settings.context),
+                          context.load()),
               std::cmp_less_equal(size, limit)
                   ? std::format("shorten the prompt, or raise --context (up to {})", limit)
                   : std::format("shorten the prompt: no --context above {} suits this model", limit),
@@ -72,25 +79,17 @@ engine::Device& Engine::Impl::opened_device() {
   return *device;
 }
 
-bool Engine::Impl::load(const EventHandler& on_event) {
-  if (runner) return true;
-  engine::Device& target = opened_device();
-  const model::Weights weights(model->file, model->geometry, settings.hc_q8);
-  const engine::Plan plan = engine::plan_for(target, model->geometry, weights, settings);
-  const std::int64_t total = weights.bytes();
-  const auto report = [&](std::int64_t done) {
-    return on_event({.kind = Event::Kind::kLoading, .done = done, .total = total});
-  };
-  try {
-    runner = std::make_unique<engine::Runner>(
-        model->file, model->geometry, plan.capacity, target, [&](std::int64_t done) {
-          if (!report(done)) throw Error("loading was cancelled", "load again", Error::Kind::kCancelled);
-        });
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::kCancelled) throw;
-    return false;
-  }
-  return report(total);
+bool Engine::Impl::load(const EventHandler& on_event) try {
+  if (loaded.runner) return true;
+  loaded =
+      engine::load_model(model->file, model->geometry, settings, opened_device(), [&](const Event& event) {
+        if (!on_event(event)) throw Error("loading was cancelled", "load again", Error::Kind::kCancelled);
+      });
+  context = loaded.plan.capacity.context;
+  return true;
+} catch (const Error& error) {
+  if (error.kind() != Error::Kind::kCancelled) throw;
+  return false;
 }
 
 Engine::Engine(const Model& model, const Settings& settings)
@@ -100,7 +99,7 @@ Engine::~Engine() = default;
 Engine::Engine(Engine&& other) noexcept = default;
 Engine& Engine::operator=(Engine&& other) noexcept = default;
 
-int Engine::context() const { return impl_->settings.context; }
+int Engine::context() const { return impl_->context; }
 
 std::string Engine::device() {
   const std::scoped_lock lock(impl_->turn);
@@ -119,24 +118,33 @@ Reply Engine::generate(const Request& request, const EventHandler& on_event) {
   engine::Responder responder = impl_->responder(request, handler);
   const std::scoped_lock lock(impl_->turn);
   if (!impl_->load(handler)) return {.finish = Reply::Finish::kCancelled};
-  if (!impl_->settings.prompt_cache) engine::forget(*impl_->runner, impl_->conversation);
-  return engine::generate(*impl_->runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
-                          responder, handler);
+  impl_->check(request.prompt);  // Loading may have lowered the context.
+  engine::Runner& runner = *impl_->loaded.runner;
+  if (!impl_->settings.prompt_cache) engine::forget(runner, impl_->conversation);
+  Reply reply = engine::generate(runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
+                                 responder, handler);
+  impl_->loaded.save_ranking();
+  return reply;
 }
 
 void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
   impl_->check(prompt);
   const std::scoped_lock lock(impl_->turn);
   impl_->load(ignore());
-  engine::Runner& runner = *impl_->runner;
+  impl_->check(prompt);
+  engine::Runner& runner = *impl_->loaded.runner;
   const int sequence = impl_->conversation.sequence;
-  engine::forget(*impl_->runner, impl_->conversation);
+  engine::forget(runner, impl_->conversation);
 
-  bool wanted = true;
-  while (wanted && runner.length(sequence) < std::ssize(prompt.tokens)) {
-    runner.read_chunk(sequence, prompt.tokens, 0, [&](int position, std::span<float> logits) {
-      wanted = wanted && on_logits(position, logits);
-    });
+  try {
+    for (bool wanted = true; wanted && runner.length(sequence) < std::ssize(prompt.tokens);) {
+      runner.read_pass(sequence, prompt.tokens, 0, [&](int position, std::span<float> logits) {
+        wanted = wanted && on_logits(position, logits);
+      });
+    }
+  } catch (...) {
+    engine::forget(runner, impl_->conversation);
+    throw;
   }
 }
 

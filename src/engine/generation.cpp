@@ -1,6 +1,7 @@
 #include "engine/generation.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 
 namespace varve::engine {
@@ -23,23 +24,37 @@ int start_of_last_turn(const text::Tokenizer& tokenizer, std::span<const Token> 
   return static_cast<int>(prompt.rend() - std::find_if(prompt.rbegin() + 1, prompt.rend(), is_control));
 }
 
+struct StoppedMidPass : std::exception {};
+
 /// Returns the logits after the prompt, or none if that was cancelled.
 std::span<float> read_prompt(Runner& runner, Conversation& conversation, std::span<const Token> prompt,
-                             int checkpoint_at, const EventHandler& on_event) {
+                             int checkpoint_at, const EventHandler& on_event) try {
   const int sequence = conversation.sequence;
   const int cached = runner.length(sequence);
   const int size = static_cast<int>(prompt.size());
+  const auto report = [&](int position) {
+    return on_event({.kind = Event::Kind::kReading, .done = position - cached, .total = size - cached});
+  };
   std::span<float> last_logits;
   for (int length = cached;; length = runner.length(sequence)) {
-    if (!on_event({.kind = Event::Kind::kReading, .done = length - cached, .total = size - cached}))
-      return {};
+    if (!report(length)) return {};
     if (length == size) return last_logits;
-    if (length == checkpoint_at && length > conversation.checkpoint.tokens) {
+    const int end = length < checkpoint_at ? checkpoint_at : size;
+    const model::PassShape pass = runner.next_pass(sequence, end);
+    // A long pass can be stopped halfway, and then goes back to its start.
+    if ((length == checkpoint_at || pass.chunks > 1) && length > conversation.checkpoint.tokens) {
       runner.save(sequence, conversation.checkpoint);
     }
-    runner.read_chunk(sequence, length < checkpoint_at ? prompt.first(checkpoint_at) : prompt, size - 1,
-                      [&](int /*position*/, std::span<float> logits) { last_logits = logits; });
+    runner.read_pass(
+        sequence, prompt.first(end), size - 1,
+        [&](int /*position*/, std::span<float> logits) { last_logits = logits; },
+        [&](double share) {
+          if (!report(length + static_cast<int>(share * (pass.end - length)))) throw StoppedMidPass();
+        });
   }
+} catch (const StoppedMidPass&) {
+  runner.restore(conversation.sequence, conversation.checkpoint);
+  return {};
 }
 
 }  // namespace

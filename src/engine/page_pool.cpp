@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <functional>
 #include <numeric>
 
 #include "model/capacity.h"
@@ -31,8 +32,17 @@ void PagePool::resize(int sequence, int tokens) {
     throw Error(std::format("the KV cache has room for {} tokens, not {}", most * ops::kPageTokens, tokens),
                 "use a larger --context", Error::Kind::kContextFull);
   }
-  while (std::ssize(table) < wanted) move_last(free_, table);
+  while (std::ssize(table) < wanted) {
+    move_last(free_, table);
+    extent_ = std::max(extent_, table.back() + 1);
+  }
+  if (std::ssize(table) == wanted) return;
   while (std::ssize(table) > wanted) move_last(table, free_);
+  std::ranges::sort(free_, std::greater());
+  extent_ = 0;
+  for (const std::vector<std::int32_t>& held : tables_) {
+    if (!held.empty()) extent_ = std::max(extent_, std::ranges::max(held) + 1);
+  }
 }
 
 }  // namespace varve::engine

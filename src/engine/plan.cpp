@@ -2,140 +2,257 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <format>
-#include <map>
-#include <string_view>
+#include <optional>
 
-#include "base/printable.h"
+#include "engine/experts/offloader.h"
+#include "engine/settings.h"
 
 namespace varve::engine {
 namespace {
 
-constexpr int kDefaultContext = 32768;
+using Home = Placement::Home;
+
+constexpr std::int64_t kMiB = 1 << 20;
+constexpr std::int64_t kGiB = 1 << 30;
+
+/// What the driver has taken of a card once it is open; and later, for kernels, graphs and their scratch.
+constexpr std::int64_t kOpenCardBytes = 544 * kMiB;
+constexpr std::int64_t kDriverBytes = kOpenCardBytes + 160 * kMiB;
+/// Left free on a card for the desktop.
+constexpr std::int64_t kDesktopVram = 256 * kMiB;
+/// The code, the tokenizer, requests in flight; and beside a card, its driver and the windows of the upload.
+constexpr std::int64_t kProgramBytes = 256 * kMiB;
+constexpr std::int64_t kCardProgramBytes = 768 * kMiB;
+
 constexpr int kHostPrefill = 512;
 constexpr int kCardPrefill = 4096;
-constexpr int kMaxPrefill = 32768;
+// A plan chooses nothing smaller than these.
+constexpr int kLeastContext = 1024;
+constexpr int kLeastPrefill = 256;
 
-// A back end's own scratch grows with the rows of a step: 1.25 GiB in all at kCardPrefill.
-constexpr std::int64_t kFixedScratch = std::int64_t{256} << 20;
-constexpr std::int64_t kScratchPerRow = std::int64_t{256} << 10;
+std::string gibibytes(std::int64_t bytes) { return std::format("{:.2f}", static_cast<double>(bytes) / kGiB); }
 
-// A refusal suggests nothing smaller than these.
-constexpr int kLeastUsefulContext = 1024;
-constexpr int kLeastUsefulPrefill = 256;
-
-void require_range(std::string_view flag, int value, int highest) {
-  if (value >= 0 && value <= highest) return;
-  throw Error(std::format("{} cannot be {}", flag, value),
-              std::format("give a number from 1 to {}, or leave it out", highest));
+/// As a flag takes it, rounded up.
+std::string as_cap(std::int64_t bytes) {
+  return std::format("{:g}G", static_cast<double>(ceil_div(4 * bytes, kGiB)) / 4);
 }
 
-std::optional<ops::KvFormat> kv_format_of(const Settings& settings, const model::Geometry& geometry) {
-  using enum ops::KvFormat;
-  static const std::map<std::string, ops::KvFormat> formats{{"f16", kF16},   {"fp16", kF16}, {"int8", kInt8},
-                                                            {"k8v4", kK8V4}, {"q4", kQ4},    {"q4_0", kQ4}};
-  if (settings.kv.empty()) return std::nullopt;
-  std::string name = settings.kv;
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  const auto format = formats.find(name);
-  if (format == formats.end()) {
-    throw Error(std::format("there is no KV format called \"{}\"", printable(settings.kv, 60)),
-                "give --kv one of f16, int8, k8v4 and q4");
-  }
-  const int width = geometry.attention.head_width;
-  if (format->second != kF16 && (width < ops::kInt8Group || !std::has_single_bit(unsigned(width)))) {
-    throw Error(
-        std::format("--kv {} needs a power of two of channels in a head, 64 or more, and this model has {}",
-                    name, width),
-        "use --kv f16");
-  }
-  return format->second;
-}
-
-std::string gibibytes(std::int64_t bytes) {
-  return std::format("{:.2f}", static_cast<double>(bytes) / 0x1p30);
+/// `first`, and unless it is fixed, the powers of two below it down to `least`.
+std::vector<int> choices(int first, bool is_fixed, int least) {
+  std::vector<int> values{first};
+  while (!is_fixed && values.back() > least)
+    values.push_back(static_cast<int>(std::bit_ceil(unsigned(values.back())) / 2));
+  return values;
 }
 
 class Planner {
  public:
-  Planner(const model::Geometry& geometry, std::int64_t weight_bytes, const DeviceFacts& device)
-      : geometry_(&geometry), weight_bytes_(device.is_host ? 0 : weight_bytes), device_(&device) {}
-
-  [[nodiscard]] Plan plan(model::Capacity capacity) const {
-    capacity.chunk = std::min(capacity.chunk, capacity.context);
-    return {
-        .capacity = capacity,
-        .weights = weight_bytes_,
-        .footprint = model::footprint(*geometry_, capacity, capacity.kv_format.value_or(device_->kv_format)),
-        .scratch = kFixedScratch + kScratchPerRow * capacity.rows()};
-  }
-
-  /// The host's free memory is mostly lent to the page cache, which gives it back.
-  [[nodiscard]] std::int64_t available() const {
-    return device_->is_host ? device_->memory.total_bytes : device_->memory.free_bytes;
-  }
-
-  [[nodiscard]] bool fits(const model::Capacity& capacity) const {
-    return plan(capacity).bytes() <= available();
-  }
+  Planner(const model::Geometry& geometry, const WeightSizes& weights, const Settings& settings,
+          const Machine& machine)
+      : geometry_(geometry),
+        weights_(weights),
+        shape_(weights.experts),
+        settings_(settings),
+        machine_(machine) {}
 
   /// Gives up speed on prompts before it gives up context.
-  [[nodiscard]] std::string remedy(const model::Capacity& wanted) const {
-    const auto next_lower = [](int count) { return static_cast<int>(std::bit_ceil(unsigned(count)) / 2); };
-    const int least_context = std::min(wanted.context, kLeastUsefulContext);
-    const int least_chunk = std::min(wanted.chunk, kLeastUsefulPrefill);
-    for (int context = wanted.context; context >= least_context; context = next_lower(context)) {
-      for (int chunk = std::min(wanted.chunk, context); chunk >= least_chunk; chunk = next_lower(chunk)) {
-        if (fits({wanted.sequences, context, chunk, wanted.kv_format})) {
-          return std::format("try --context {} --prefill {}", context, chunk);
+  [[nodiscard]] std::optional<Plan> best() const {
+    const int first_chunk = machine_.is_host ? kHostPrefill : kCardPrefill;
+    for (const int context :
+         choices(wanted_context(settings_, geometry_), settings_.context > 0, kLeastContext)) {
+      for (const Home home : homes()) {
+        for (const int chunk : choices(settings_.prefill > 0 ? settings_.prefill : first_chunk,
+                                       settings_.prefill > 0, kLeastPrefill)) {
+          Plan plan = least(home, context, chunk);
+          if (!fits(plan)) continue;
+          spend_the_rest(plan);
+          return plan;
         }
       }
     }
-    return device_->is_host ? "use a smaller model" : "use a smaller quantisation, or --device cpu";
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Error refusal() const {
+    const int context =
+        settings_.context > 0 ? settings_.context : std::min(kLeastContext, geometry_.max_context);
+    const Plan plan =
+        least(homes().back(), context, settings_.prefill > 0 ? settings_.prefill : kLeastPrefill);
+    const bool lacks_vram = plan.vram() > plan.vram_limit;
+    const auto& parts = plan.device;
+    std::string sum = std::format(
+        "{} weights + {} KV cache + {} state + {} workspace + {} {}", gibibytes(parts.dense + parts.experts),
+        gibibytes(parts.kv), gibibytes(parts.state), gibibytes(parts.pool - parts.kv),
+        gibibytes(lacks_vram ? parts.driver : plan.host.program), lacks_vram ? "driver" : "program");
+    if (!lacks_vram && !machine_.is_host) sum = "the program and its buffers, with no expert";
+    return {std::format("the model does not fit on {} with a context of {} tokens\n  it needs {} GiB of {} "
+                        "and has {}: {}",
+                        machine_.description, context, gibibytes(lacks_vram ? plan.vram() : plan.ram()),
+                        lacks_vram ? "VRAM" : "RAM", gibibytes(lacks_vram ? plan.vram_limit : plan.ram_limit),
+                        sum),
+            remedy(plan), Error::Kind::kOutOfMemory};
   }
 
  private:
-  const model::Geometry* geometry_;
-  std::int64_t weight_bytes_;
-  const DeviceFacts* device_;
+  [[nodiscard]] std::vector<Home> homes() const {
+    if (shape_.keys() == 0) return {Home::kDevice};
+    if (machine_.is_host)
+      return settings_.ram > 0 ? std::vector{Home::kDevice, Home::kMapped} : std::vector{Home::kDevice};
+    if (settings_.expert_cache.value_or(shape_.keys()) < shape_.keys()) return {Home::kCached};
+    return {Home::kDevice, Home::kCached};
+  }
+
+  static bool fits(const Plan& plan) {
+    return plan.vram() <= plan.vram_limit && plan.ram() <= plan.ram_limit;
+  }
+  static std::int64_t capped(std::int64_t bytes, std::int64_t cap) {
+    return cap > 0 ? std::min(bytes, cap) : bytes;
+  }
+
+  /// With nothing that it could do without.
+  [[nodiscard]] Plan least(Home home, int context, int chunk) const {
+    Plan plan{
+        .capacity = {.context = context,
+                     .chunk = std::min(chunk, context),
+                     .kv_format =
+                         kv_format_of(settings_, geometry_, !machine_.is_host).value_or(machine_.kv_format),
+                     .hc_q8 = settings_.hc_q8},
+        .placement = {.home = home},
+        .threads = machine_.threads,
+        .file = {.tables = weights_.tables},
+        .vram_limit = machine_.is_host ? 0 : std::max<std::int64_t>(capped(machine_.vram, settings_.vram), 1),
+        .ram_limit = capped(machine_.ram.total, settings_.ram)};
+    const model::Footprint footprint = model::footprint(geometry_, plan.capacity, *plan.capacity.kv_format);
+    auto& device = plan.device;
+    device = {.driver = machine_.is_host ? 0 : kDriverBytes,
+              .dense = weights_.dense,
+              .experts = home == Home::kDevice ? shape_.layer_bytes(shape_.layers()) : 0,
+              .state = footprint.fixed,
+              .kv = footprint.page * plan.capacity.pages(),
+              .workspace = chunk_workspace(geometry_, plan.capacity)};
+    plan.host.program = (machine_.is_host ? kProgramBytes : kCardProgramBytes) + footprint.staging +
+                        footprint.slot + weights_.conversion;
+
+    if (home == Home::kCached) {
+      device.workspace = std::max(device.workspace + Streamer::buffer_bytes(shape_, plan.capacity.chunk),
+                                  shape_.spare_bytes());
+      plan.host.program += Offloader::host_bytes(shape_, geometry_.width, plan.capacity);
+    }
+    if (home == Home::kMapped) device.experts = shape_.experts * shape_.largest_record();
+    if (machine_.is_host && settings_.ram == 0) {
+      // The system keeps as much of the mapped file as it has room for.
+      plan.file.experts = std::exchange(device.experts, 0);
+      plan.file.dense = std::exchange(device.dense, 0);
+    }
+    device.pool = device.kv + device.workspace;
+    return plan;
+  }
+
+  void spend_the_rest(Plan& plan) const {
+    if (plan.placement.home == Home::kCached) size_cache(plan);
+    if (plan.placement.home != Home::kDevice) keep_layers(plan);
+    if (const int wanted = wanted_context(settings_, geometry_); plan.capacity.context < wanted) {
+      plan.notes.push_back(
+          std::format("the context is {} tokens, since {} do not fit", plan.capacity.context, wanted));
+    }
+  }
+
+  void size_cache(Plan& plan) const {
+    const int wanted = std::min(settings_.expert_cache.value_or(shape_.keys()), shape_.keys());
+    const model::Capacity& capacity = plan.capacity;
+    const int chunks = std::min(kMostPassChunks, ceil_div(capacity.context, capacity.chunk));
+    const std::int64_t longest_pass =
+        model::Workspace(geometry_, {capacity.chunk, chunks, capacity.context}, nullptr).bytes +
+        2 * Streamer::buffer_bytes(shape_, chunks * capacity.chunk);
+    const std::int64_t unshared =
+        plan.device.kv + shape_.slot_bytes(wanted) + std::max(longest_pass, shape_.spare_bytes());
+    const std::int64_t room =
+        plan.device.pool + (plan.vram_limit - plan.vram()) / ops::kPlaceBytes * ops::kPlaceBytes;
+    plan.device.pool = std::min(unshared, room);
+
+    const int slots = std::min(wanted, shape_.slots_within(plan.device.pool - shape_.spare_bytes()));
+    plan.device.cache = shape_.slot_bytes(slots);
+    plan.placement = {.home = Home::kCached,
+                      .pool_bytes = plan.device.pool,
+                      .slots = slots,
+                      .per_layer = settings_.expert_cache_per_layer,
+                      .cpu_share = settings_.cpu_share};
+    if (settings_.expert_cache && slots < wanted) {
+      plan.notes.push_back(std::format("--expert-cache {} does not fit, so the cache holds {} experts",
+                                       *settings_.expert_cache, slots));
+    }
+  }
+
+  void keep_layers(Plan& plan) const {
+    const std::int64_t for_desktop = std::max(2 * kGiB, machine_.ram.total / 16);
+    const std::int64_t room = std::min(plan.ram_limit, machine_.ram.available - for_desktop) - plan.ram();
+    int& layers = plan.placement.layers_in_ram;
+    while (layers < shape_.layers() && shape_.layer_bytes(layers + 1) <= room) ++layers;
+    plan.host.experts = shape_.layer_bytes(layers);
+    plan.file.experts = shape_.layer_bytes(shape_.layers()) - plan.host.experts;
+    if (plan.file.experts == 0) return;
+
+    constexpr double kDiskBytesPerSecond = 2e9;
+    const double uncached = 1 - static_cast<double>(plan.placement.slots) / shape_.keys();
+    const double pass_seconds = uncached * static_cast<double>(plan.file.experts) / kDiskBytesPerSecond;
+    plan.notes.push_back(std::format(
+        "{} GiB of experts do not fit in RAM, and are read from the file. On a disk of 2 GB/s that adds up "
+        "to {:.3g} s "
+        "to each pass of a prompt, and {:.3g} ms to a token",
+        gibibytes(plan.file.experts), pass_seconds, 1e3 * pass_seconds * shape_.used / shape_.experts));
+  }
+
+  [[nodiscard]] std::string remedy(const Plan& least_asked) const {
+    std::vector<std::string> ways;
+    Settings open = settings_;
+    open.prefill = 0;
+    for (const int context : choices(wanted_context(settings_, geometry_), false, kLeastContext)) {
+      open.context = context;
+      const std::optional<Plan> plan = Planner(geometry_, weights_, open, machine_).best();
+      if (!plan) continue;
+      ways.push_back(std::format("try --context {} --prefill {}", context, plan->capacity.chunk));
+      break;
+    }
+    if (least_asked.vram() <= machine_.vram && least_asked.ram() <= machine_.ram.total) {
+      std::string caps = "allow";
+      if (least_asked.vram() > least_asked.vram_limit) caps += " --vram " + as_cap(least_asked.vram());
+      if (least_asked.ram() > least_asked.ram_limit) caps += " --ram " + as_cap(least_asked.ram());
+      ways.push_back(caps);
+    }
+    if (ways.empty())
+      return machine_.is_host ? "use a smaller model" : "use a smaller quantisation, or --device cpu";
+    return ways.size() == 1 ? ways[0] : ways[0] + " or " + ways[1];
+  }
+
+  const model::Geometry& geometry_;
+  const WeightSizes& weights_;
+  const ExpertShape& shape_;
+  const Settings& settings_;
+  const Machine& machine_;
 };
 
 }  // namespace
 
-Settings checked_settings(Settings settings, const model::Geometry& geometry, const std::string& file_name) {
-  require_range("--threads", settings.threads, ThreadPool::kMaxThreads);
-  require_range("--prefill", settings.prefill, kMaxPrefill);
-  kv_format_of(settings, geometry);
-  if (settings.context > geometry.max_context) {
-    throw Error(std::format("a context of {} tokens is more than the {} that {} reaches", settings.context,
-                            geometry.max_context, file_name),
-                std::format("use --context {} or less, or a file converted with {}", geometry.max_context,
-                            geometry.rope.yarn.factor > 1 ? "a larger YaRN factor" : "YaRN"));
-  }
-  require_range("--context", settings.context, geometry.max_context);
-  if (settings.context == 0) settings.context = std::min(geometry.max_context, kDefaultContext);
-  return settings;
+std::int64_t chunk_workspace(const model::Geometry& geometry, const model::Capacity& capacity) {
+  return model::Workspace(geometry, {capacity.chunk, 1, capacity.context}, nullptr).bytes;
 }
 
-Plan plan_memory(const model::Geometry& geometry, std::int64_t weight_bytes, const Settings& settings,
-                 int sequences, const DeviceFacts& device) {
-  const int default_prefill = device.is_host ? kHostPrefill : kCardPrefill;
-  const Planner planner(geometry, weight_bytes, device);
-  const Plan plan = planner.plan({.sequences = sequences,
-                                  .context = settings.context,
-                                  .chunk = settings.prefill > 0 ? settings.prefill : default_prefill,
-                                  .kv_format = kv_format_of(settings, geometry),
-                                  .hc_q8 = settings.hc_q8});
-  if (plan.bytes() <= planner.available()) return plan;
+WeightSizes WeightSizes::of(const model::Weights& weights, const model::Geometry& geometry) {
+  return {weights.bytes() - weights.expert_bytes(),
+          ExpertShape::of(weights.experts(), geometry.feed_forward.used), weights.table_bytes(),
+          weights.conversion_bytes()};
+}
 
-  throw Error(
-      std::format("the model does not fit on {} with a context of {} tokens\n"
-                  "  it needs {} GiB and has {}: {} weights + {} KV cache + {} state + {} scratch",
-                  device.description, settings.context, gibibytes(plan.bytes()),
-                  gibibytes(planner.available()), gibibytes(plan.weights), gibibytes(plan.footprint.pages),
-                  gibibytes(plan.footprint.slots), gibibytes(plan.footprint.activations + plan.scratch)),
-      planner.remedy(plan.capacity), Error::Kind::kOutOfMemory);
+std::int64_t usable_vram(const ops::DeviceMemory& memory) {
+  return std::min(memory.free_bytes + kOpenCardBytes, memory.total_bytes) - kDesktopVram;
+}
+
+Plan plan_memory(const model::Geometry& geometry, const WeightSizes& weights, const Settings& settings,
+                 const Machine& machine) {
+  const Planner planner(geometry, weights, settings, machine);
+  if (std::optional<Plan> plan = planner.best()) return *std::move(plan);
+  throw planner.refusal();
 }
 
 }  // namespace varve::engine

@@ -1,35 +1,92 @@
-// What a run will hold, and whether that fits: pure functions, which answer before anything is loaded.
+// What goes where: a pure function, which answers before anything is loaded.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "base/limits.h"
+#include "engine/experts/layout.h"
+#include "engine/experts/placement.h"
 #include "model/network.h"
 #include "varve/engine.h"
 
 namespace varve::engine {
 
-/// Throws for a number out of range, and for a context that the model cannot take. Fills in the context.
-Settings checked_settings(Settings settings, const model::Geometry& geometry, const std::string& file_name);
+/// The most chunks in a pass. Long before this, the work on them hides the link.
+constexpr int kMostPassChunks = 8;
 
-struct DeviceFacts {
-  std::string description;
-  bool is_host = false;
-  ops::KvFormat kv_format = ops::KvFormat::kF16;
-  ops::DeviceMemory memory;
+/// The bytes of the workspace for any one chunk.
+std::int64_t chunk_workspace(const model::Geometry& geometry, const model::Capacity& capacity);
+
+/// What a plan needs to know of a model's weights.
+struct WeightSizes {
+  static WeightSizes of(const model::Weights& weights, const model::Geometry& geometry);
+
+  std::int64_t dense = 0;
+  ExpertShape experts;
+  std::int64_t tables = 0;
+  std::int64_t conversion = 0;  ///< Weights::conversion_bytes
 };
+
+/// What there is, before any cap.
+struct Machine {
+  std::string description;  ///< Of the device.
+  bool is_host = false;
+  ops::KvFormat kv_format = ops::KvFormat::kF16;  ///< The device's own.
+  std::int64_t vram = 0;  ///< What this process may have in all, its driver's part included.
+  HostMemory ram;
+  int threads = 1;
+};
+
+/// What a process can count on, of a card that it has opened.
+std::int64_t usable_vram(const ops::DeviceMemory& memory);
 
 struct Plan {
   model::Capacity capacity;
-  std::int64_t weights = 0;  ///< None on the host, where they stay in the file.
-  model::Footprint footprint;
-  std::int64_t scratch = 0;  ///< Left to the back end.
+  Placement placement;
+  int threads = 0;
 
-  [[nodiscard]] std::int64_t bytes() const { return weights + footprint.total() + scratch; }
+  /// On the device, which may be the host.
+  struct {
+    std::int64_t driver = 0;  ///< With its kernels and graphs.
+    std::int64_t dense = 0;
+    std::int64_t experts = 0;  ///< Unless they are cached.
+    std::int64_t state = 0;
+    /// Holds the next three. With a cache they overlap: its slots are lent to the other two.
+    std::int64_t pool = 0;
+    std::int64_t kv = 0;         ///< Of a full context.
+    std::int64_t workspace = 0;  ///< The least that a chunk needs.
+    std::int64_t cache = 0;
+
+    [[nodiscard]] std::int64_t total() const { return driver + dense + experts + state + pool; }
+  } device;
+
+  /// On the host, beside that.
+  struct {
+    std::int64_t program = 0;  ///< With its buffers and checkpoints.
+    std::int64_t experts = 0;
+
+    [[nodiscard]] std::int64_t total() const { return program + experts; }
+  } host;
+
+  /// Read when wanted.
+  struct {
+    std::int64_t dense = 0;
+    std::int64_t experts = 0;
+    std::int64_t tables = 0;
+  } file;
+
+  std::int64_t vram_limit = 0;  ///< 0 on the host.
+  std::int64_t ram_limit = 0;
+  std::vector<std::string> notes;
+
+  [[nodiscard]] std::int64_t vram() const { return vram_limit > 0 ? device.total() : 0; }
+  [[nodiscard]] std::int64_t ram() const { return host.total() + (vram_limit > 0 ? 0 : device.total()); }
 };
 
 /// Takes checked settings. If the run does not fit, throws with the numbers, and with flags that would fit.
-Plan plan_memory(const model::Geometry& geometry, std::int64_t weight_bytes, const Settings& settings,
-                 int sequences, const DeviceFacts& device);
+Plan plan_memory(const model::Geometry& geometry, const WeightSizes& weights, const Settings& settings,
+                 const Machine& machine);
 
 }  // namespace varve::engine

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "engine/device.h"
+#include "engine/experts/offloader.h"
 #include "engine/page_pool.h"
-#include "engine/plan.h"
 #include "model/network.h"
+#include "varve/model.h"
 
 namespace varve::engine {
 
@@ -23,24 +26,37 @@ struct Feed {
   std::span<const Token> tokens;
 };
 
-/// Plans for `device` as it is now.
-Plan plan_for(const Device& device, const model::Geometry& geometry, const model::Weights& weights,
-              const Settings& settings, int sequences = 1);
+/// What a runner is given beyond its model.
+struct Loading {
+  model::Capacity capacity;
+  Placement placement;
+  /// Gets the ranking of a cache of experts, before the cache is filled from it.
+  std::function<void(Ranking&)> prepare_ranking;
+};
 
 /// A loaded model and its sequences: their tokens, their pages and their slots of state.
 class Runner {
  public:
   /// The file and the device outlive it. `progress` gets the bytes loaded so far, and may throw to stop.
-  Runner(const gguf::ModelFile& file, const model::Geometry& geometry, const model::Capacity& capacity,
-         Device& device, FunctionRef<void(std::int64_t)> progress);
+  Runner(const gguf::ModelFile& file, const model::Geometry& geometry, const Loading& loading, Device& device,
+         FunctionRef<void(std::int64_t)> progress);
 
   [[nodiscard]] const model::Capacity& capacity() const { return capacity_; }
   [[nodiscard]] std::span<const Token> tokens(int sequence) const { return tokens_[sequence]; }
   [[nodiscard]] int length(int sequence) const { return static_cast<int>(tokens_[sequence].size()); }
+  /// Null unless the experts are cached.
+  Offloader* offloader() { return dynamic_cast<Offloader*>(experts_.get()); }
 
-  /// Reads the next chunk of `prompt`, whose start the sequence already holds. Chunks end at multiples of
-  /// Capacity::chunk, wherever reading began. `sink` gets the logits from position `logits_from` on.
-  void read_chunk(int sequence, std::span<const Token> prompt, int logits_from, model::LogitSink sink);
+  /// How `read_pass` would go on with a prompt of `size` tokens. Chunks end at multiples of Capacity::chunk,
+  /// wherever reading began. Only where experts cross the link has a pass several.
+  model::PassShape next_pass(int sequence, int size);
+
+  /// Reads the next pass of `prompt`, whose start the sequence already holds. `sink` gets the logits from
+  /// position `logits_from` on. Within a pass, `on_progress` gets the share done, about once for each chunk.
+  /// If it throws, the sequence must be restored.
+  void read_pass(
+      int sequence, std::span<const Token> prompt, int logits_from, model::LogitSink sink,
+      FunctionRef<void(double)> on_progress = [](double /*share*/) {});
 
   /// One step of generated rows, for distinct sequences. The logits, a row for each token, last until the
   /// next.
@@ -55,12 +71,17 @@ class Runner {
 
  private:
   model::Run append(int sequence, std::span<const Token> tokens);
+  [[nodiscard]] std::int64_t pages_end() const { return pages_.extent() * page_bytes_; }
 
   model::Capacity capacity_;
   ops::Backend& backend_;
   PagePool pages_;
   std::vector<std::vector<Token>> tokens_;
   std::vector<model::Run> runs_;
+  std::int64_t page_bytes_;
+  std::int64_t pool_bytes_;
+  ops::Buffer pool_;  ///< Pages from its start, and the workspace of a prompt at its end.
+  std::unique_ptr<model::ExpertSource> experts_;
   model::Network network_;
 };
 

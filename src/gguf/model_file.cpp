@@ -1,6 +1,7 @@
 #include "gguf/model_file.h"
 
 #include <format>
+#include <functional>
 #include <utility>
 
 #include "base/printable.h"
@@ -115,6 +116,17 @@ void ModelFile::add_shard(MappedFile mapping, std::span<const Tensor> tensors,
 const Tensor* ModelFile::find_tensor(std::string_view tensor_name) const {
   const auto found = tensor_index_.find(tensor_name);
   return found == tensor_index_.end() ? nullptr : &tensors_[found->second];
+}
+
+const MappedFile& ModelFile::shard_of(const std::uint8_t* bytes) const {
+  return *std::ranges::find_if(mappings_, [&](const MappedFile& shard) {
+    return std::less_equal()(shard.bytes().data(), bytes) &&
+           std::less()(bytes, std::to_address(shard.bytes().end()));
+  });
+}
+
+void ModelFile::release() const {
+  for (const MappedFile& shard : mappings_) shard.release(shard.bytes());
 }
 
 const Tensor& ModelFile::tensor(std::string_view tensor_name) const {

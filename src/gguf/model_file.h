@@ -34,6 +34,11 @@ class ModelFile {
   /// Throws if there is none.
   [[nodiscard]] const Tensor& tensor(std::string_view tensor_name) const;
 
+  /// The shard that holds some bytes of a tensor.
+  [[nodiscard]] const MappedFile& shard_of(const std::uint8_t* bytes) const;
+  /// MappedFile::release for all of them.
+  void release() const;
+
  private:
   explicit ModelFile(Metadata metadata) : metadata_(std::move(metadata)) {}
   void add_shard(MappedFile mapping, std::span<const Tensor> tensors, const std::string& shard_name);

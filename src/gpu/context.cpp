@@ -1,5 +1,7 @@
 #include "gpu/context.h"
 
+#include <utility>
+
 #include "base/portable.h"
 #include "quant/code_books.h"
 
@@ -17,6 +19,10 @@ Context::Context(int card) : stream(card) {
 }
 
 std::byte* Context::take(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 256;
+  if (!lent_.empty() && lent_taken_ + bytes <= lent_.size()) {
+    return lent_.data() + std::exchange(lent_taken_, round_up(lent_taken_ + bytes, kAlignment));
+  }
   if (taken_ == slots_.size()) slots_.emplace_back();
   Slot& slot = slots_[taken_++];
   if (bytes > slot.bytes) {

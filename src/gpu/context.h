@@ -23,9 +23,16 @@ class Context {
   }
 
   /// Takes back all scratch memory.
-  void begin_op() { taken_ = 0; }
+  void begin_op() {
+    taken_ = 0;
+    lent_taken_ = 0;
+  }
 
-  /// An array that lasts until the op ends, not cleared. Memory grows to the largest need and is then reused.
+  /// Backend::lend_scratch
+  void lend(std::span<std::byte> memory) { lent_ = memory; }
+
+  /// An array that lasts until the op ends, not cleared. Beyond what was lent, memory grows to the largest
+  /// need and is then reused.
   template <class T>
   T* scratch(std::int64_t count) {
     return reinterpret_cast<T*>(take(count * sizeof(T)));
@@ -44,6 +51,8 @@ class Context {
 
   std::vector<ops::Buffer> book_memory_;
   std::array<std::span<const std::uint32_t>, 64> books_;
+  std::span<std::byte> lent_;
+  std::size_t lent_taken_ = 0;
   std::vector<Slot> slots_;
   std::size_t taken_ = 0;
   int scratch_version_ = 0;

@@ -3,6 +3,29 @@
 #include "gpu/weight_upload.h"
 
 namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+class StreamLink final : public ops::Link {
+ public:
+  StreamLink(int card, Stream& ops) : copies_(card, Stream::Role::kLink), ops_(&ops) {}
+
+  ops::Buffer pin(std::span<std::byte> host) override { return copies_.pin(host); }
+  void send(void* device, const void* host, std::size_t bytes) override { copies_.copy(device, host, bytes); }
+  void hold_ops() override { ops_->follow(copies_); }
+  bool is_idle() override { return copies_.is_idle(); }
+  void finish() override { copies_.finish(); }
+
+ private:
+  Stream copies_;
+  Stream* ops_;
+};
+
+}  // namespace
+
+ops::Link* KernelBackend::link() {
+  if (!link_) link_ = std::make_unique<StreamLink>(card_, context_.stream);
+  return link_.get();
+}
 
 ops::Buffer KernelBackend::place(std::span<ops::Matrix* const> matrices,
                                  FunctionRef<void(std::int64_t)> progress) {

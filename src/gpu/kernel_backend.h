@@ -12,16 +12,20 @@ namespace varve::gpu::VARVE_TARGET {
 /// Runs gpu/kernels on this target. A benchmark may derive from it, to put another kernel in an op's place.
 class KernelBackend : public ops::Backend {
  public:
-  explicit KernelBackend(int card) : context_(card) {}
+  explicit KernelBackend(int card) : card_(card), context_(card) {}
 
   [[nodiscard]] std::string description() const override { return context_.stream.properties().name; }
   [[nodiscard]] ops::KvFormat kv_format() const override { return ops::KvFormat::kF16; }
   [[nodiscard]] bool is_host() const override { return false; }
   [[nodiscard]] ops::DeviceMemory memory() const override { return context_.stream.memory(); }
-  ops::DeviceLimits measure_limits() override { return VARVE_TARGET::measure_limits(context_.stream); }
+  ops::DeviceLimits measure_limits(std::int64_t room) override {
+    return VARVE_TARGET::measure_limits(context_.stream, room);
+  }
+  ops::Link* link() override;
 
   ops::Buffer allocate(std::size_t bytes) override { return context_.stream.allocate(bytes); }
   ops::Buffer allocate_staging(std::size_t bytes) override { return context_.stream.allocate_pinned(bytes); }
+  void lend_scratch(std::span<std::byte> memory) override { context_.lend(memory); }
   ops::Buffer place(std::span<ops::Matrix* const> matrices,
                     FunctionRef<void(std::int64_t)> progress) override;
 
@@ -63,7 +67,9 @@ class KernelBackend : public ops::Backend {
     launch(begin_op(), step, op);
   }
 
+  int card_;
   Context context_;
+  std::unique_ptr<ops::Link> link_;
   std::unordered_map<std::uint64_t, Recording> recordings_;
 };
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/wave/simulator/card.h"
 #include "ops/backend.h"
 
 namespace varve::gpu {

@@ -11,16 +11,19 @@ Inputs::Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory) {
   bytes = arena.bytes();
 }
 
-Activations::Activations(const Geometry& geometry, const Capacity& capacity, Arena& arena) {
-  const std::int64_t rows = capacity.rows();
+void Activations::take_lasting(const Geometry& geometry, std::int64_t rows, Arena& arena) {
+  inputs = arena.take<std::byte>(Inputs(geometry, rows, nullptr).bytes);
+  block_output = arena.take(rows * geometry.width);
+  write_weights = {arena.take(rows * geometry.streams), arena.take(rows * geometry.streams)};
+}
+
+Activations::Activations(const Geometry& geometry, std::int64_t rows, std::int64_t logit_rows, Arena& arena) {
   const auto floats = [&](int width) { return arena.take(rows * width); };
   const auto integers = [&](int width) { return arena.take<std::int32_t>(rows * width); };
 
-  inputs = arena.take<std::byte>(Inputs(geometry, rows, nullptr).bytes);
+  take_lasting(geometry, rows, arena);
   block_input = floats(geometry.width);
-  block_output = floats(geometry.width);
-  write_weights = {floats(geometry.streams), floats(geometry.streams)};
-  logits = arena.take(std::int64_t{capacity.logit_rows()} * geometry.vocabulary);
+  logits = arena.take(logit_rows * geometry.vocabulary);
 
   const std::int64_t shared = arena.mark();
   ngrams = {.key = floats(geometry.residual_width()), .value = floats(geometry.width)};
@@ -46,6 +49,7 @@ Activations::Activations(const Geometry& geometry, const Capacity& capacity, Are
   experts = {.router_logits = floats(geometry.feed_forward.experts),
              .shared_logit = floats(1),
              .routing = {.used = used, .ids = integers(used), .weights = floats(used)}};
+  arena.rewind(arena.bytes());
 }
 
 }  // namespace varve::model

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "model/arena.h"
-#include "model/capacity.h"
 #include "model/geometry.h"
 #include "ops/experts.h"
 #include "ops/step.h"
@@ -24,13 +23,18 @@ struct Inputs {
 };
 
 struct Activations {
-  Activations(const Geometry& geometry, const Capacity& capacity, Arena& arena);
+  Activations(const Geometry& geometry, std::int64_t rows, std::int64_t logit_rows, Arena& arena);
+
+  /// Takes anew the arrays that last from one layer to the next. A copy can then serve another chunk in
+  /// turns.
+  void take_lasting(const Geometry& geometry, std::int64_t rows, Arena& arena);
 
   std::byte* inputs = nullptr;
-  float* block_input = nullptr;
   float* block_output = nullptr;
   std::array<float*, 2> write_weights{};  ///< A read takes the last block's while it writes its own.
-  float* logits = nullptr;                ///< Capacity::logit_rows() rows.
+
+  float* block_input = nullptr;
+  float* logits = nullptr;
 
   // One block runs at a time, so the rest share their memory.
   struct {

@@ -107,7 +107,12 @@ void Binder::vector(const float*& values, const std::string& name, int columns, 
 Table Binder::table(const std::string& stem, int width, std::int64_t rows) {
   const gguf::Tensor& tensor = take(stem + std::string(kWeight));
   require_shape(tensor, width, std::max(rows, tensor.dims[1]), 1);
-  return {tensor.bytes.data(), tensor.type, width, rows, take_scale(tensor)};
+  return {&file_->shard_of(tensor.bytes.data()),
+          tensor.bytes.data(),
+          tensor.type,
+          width,
+          rows,
+          take_scale(tensor)};
 }
 
 void Binder::ignore(const std::string& start) {

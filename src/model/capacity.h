@@ -10,6 +10,9 @@ namespace varve::model {
 
 constexpr int pages_for(int tokens) { return (tokens + ops::kPageTokens - 1) / ops::kPageTokens; }
 
+/// A row of logits is a megabyte, so a prompt's are computed this many at a time.
+constexpr int kPromptLogitRows = 32;
+
 /// How much a loaded model must hold at once, and how compactly.
 struct Capacity {
   int sequences = 1;
@@ -22,9 +25,8 @@ struct Capacity {
   [[nodiscard]] int pages() const { return sequences * pages_per_sequence(); }
   [[nodiscard]] int generated_rows() const { return sequences * ops::kMaxGeneratedRun; }
   [[nodiscard]] int rows() const { return std::max(chunk, generated_rows()); }
-
-  /// A row of logits is a megabyte, so a prompt's are computed a slice at a time.
-  [[nodiscard]] int logit_rows() const { return std::max(std::min(chunk, 32), generated_rows()); }
+  /// Where the chunk that holds `position` ends.
+  [[nodiscard]] int chunk_end(int position) const { return (position / chunk + 1) * chunk; }
 };
 
 }  // namespace varve::model

@@ -41,7 +41,7 @@ double bytes_per_generated_token(const Geometry& geometry, const Weights& weight
       const ops::BlockKeyCache block_keys{.format = format, .width = geometry.indexer.width};
       bytes += cache.heads * (cache.keys.cell_bytes() + cache.values.cell_bytes()) *
                    tokens_attended(geometry, kind, position) +
-               block_keys.cells().cell_bytes() * blocks_scored(geometry, kind, position);
+               block_keys.cell_bytes() * blocks_scored(geometry, kind, position);
     }
   }
   return bytes;

@@ -13,9 +13,11 @@ T* from_row(T* array, std::int64_t row, int width) {
 }  // namespace
 
 Forward::Forward(ops::Backend& backend, const Geometry& geometry, const Tensors& weights, const State& state,
-                 const Activations& activations, const ops::Step& step, const PhaseClock& clock)
+                 const Activations& activations, const ops::Step& step, const PhaseClock& clock,
+                 ExpertSource* experts)
     : backend_(backend),
       clock_(clock),
+      experts_(experts),
       g_(geometry),
       weights_(weights),
       state_(state),
@@ -30,22 +32,20 @@ void Forward::run(Phase phase, const ops::Step& step, const Op& op) {
   clock_.end(phase);
 }
 
-void Forward::run_layers() {
-  clock_.end(Phase::kHost);
-  for (std::size_t index = 0; index < g_.layers.size(); ++index) {
-    const LayerWeights& layer = weights_.layers[index];
-    if (std::cmp_equal(index, g_.ngrams.layer)) mix_ngrams(weights_.ngrams);
+void Forward::run_layer(int index) {
+  const LayerWeights& layer = weights_.layers[index];
+  if (index == 0) clock_.end(Phase::kHost);
+  if (index == g_.ngrams.layer) mix_ngrams(weights_.ngrams);
 
-    read(layer.mixer_read);
-    if (g_.layers[index] == LayerKind::kDeltaNet) {
-      delta_net(layer.delta_net, state_.layer(index));
-    } else {
-      attention(layer.attention, state_.layer(index));
-    }
-
-    read(layer.feed_forward_read);
-    feed_forward(layer.feed_forward);
+  read(layer.mixer_read);
+  if (g_.layers[index] == LayerKind::kDeltaNet) {
+    delta_net(layer.delta_net, state_.layer(index));
+  } else {
+    attention(layer.attention, state_.layer(index));
   }
+
+  read(layer.feed_forward_read);
+  feed_forward(layer.feed_forward, index);
 }
 
 void Forward::read_for_head(int first_row) {
@@ -187,7 +187,7 @@ ops::Selection Forward::select_blocks(const IndexerWeights& w, const LayerState&
   return {.blocks = a.blocks, .budget = g_.indexer.budget, .block_tokens = g_.indexer.block_tokens};
 }
 
-void Forward::feed_forward(const FeedForwardWeights& w) {
+void Forward::feed_forward(const FeedForwardWeights& w, int layer) {
   if (!w.routed.present()) {
     run(Phase::kExperts, step_,
         ops::Experts{.input = a_.block_input, .shared = w.shared, .output = a_.block_output});
@@ -197,13 +197,14 @@ void Forward::feed_forward(const FeedForwardWeights& w) {
   linear(a_.block_input, {{w.router, a.router_logits}, {w.shared_logit, a.shared_logit}}, Phase::kRouter);
   run(Phase::kRouter, step_,
       ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = a.routing});
-  run(Phase::kExperts, step_,
-      ops::Experts{.input = a_.block_input,
-                   .routed = w.routed,
-                   .routing = a.routing,
-                   .shared = w.shared,
-                   .shared_logit = a.shared_logit,
-                   .output = a_.block_output});
+  const ops::Experts op{.input = a_.block_input,
+                        .routed = w.routed,
+                        .routing = a.routing,
+                        .shared = w.shared,
+                        .shared_logit = a.shared_logit,
+                        .output = a_.block_output};
+  experts_ != nullptr ? experts_->run(step_, layer, op) : backend_.run(step_, op);
+  clock_.end(Phase::kExperts);
 }
 
 }  // namespace varve::model

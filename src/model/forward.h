@@ -10,14 +10,29 @@
 
 namespace varve::model {
 
+/// Runs the Experts op of a model whose routed experts the back end does not hold. It gets them as they lie
+/// in the file.
+class ExpertSource {
+ public:
+  ExpertSource() = default;
+  ExpertSource(const ExpertSource&) = delete;
+  ExpertSource& operator=(const ExpertSource&) = delete;
+  virtual ~ExpertSource() = default;
+
+  /// For generated rows it may be recorded, as Backend::replay says.
+  virtual void run(const ops::Step& step, int layer, const ops::Experts& op) = 0;
+};
+
 /// The forward pass over one step, on any back end. It only calls ops, so a GPU can record it.
 class Forward {
  public:
-  /// The step's inputs are already in `activations`.
+  /// The step's inputs are already in `activations`. `experts` may be null.
   Forward(ops::Backend& backend, const Geometry& geometry, const Tensors& weights, const State& state,
-          const Activations& activations, const ops::Step& step, const PhaseClock& clock);
+          const Activations& activations, const ops::Step& step, const PhaseClock& clock,
+          ExpertSource* experts);
 
-  void run_layers();
+  /// The layers run in order.
+  void run_layer(int index);
   /// After the layers: readies the rows from `first_row` on for `run_head`.
   void read_for_head(int first_row);
   /// Leaves the logits of `rows` rows at the start of Activations::logits.
@@ -29,7 +44,7 @@ class Forward {
   void delta_net(const DeltaNetWeights& w, const LayerState& state);
   void attention(const AttentionWeights& w, const LayerState& state);
   ops::Selection select_blocks(const IndexerWeights& w, const LayerState& state);
-  void feed_forward(const FeedForwardWeights& w);
+  void feed_forward(const FeedForwardWeights& w, int layer);
   void linear(const float* input, std::initializer_list<ops::Projection> projections,
               Phase phase = Phase::kProjections);
 
@@ -38,6 +53,7 @@ class Forward {
 
   ops::Backend& backend_;
   const PhaseClock& clock_;
+  ExpertSource* experts_;
   const Geometry& g_;
   const Tensors& weights_;
   const State& state_;

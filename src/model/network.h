@@ -10,12 +10,19 @@
 #include "model/input_writer.h"
 #include "model/state.h"
 #include "model/weights.h"
+#include "model/workspace.h"
 #include "ops/backend.h"
 
 namespace varve::model {
 
 /// Gets the logits after the token at `position`. They are its to change, and last until the next step.
 using LogitSink = FunctionRef<void(int position, std::span<float> logits)>;
+
+/// Where a network keeps what it does not own.
+struct Lodging {
+  std::byte* pages = nullptr;       ///< Device memory for State.
+  ExpertSource* experts = nullptr;  ///< If null, the back end holds them.
+};
 
 /// A model loaded on a back end, which runs steps. Its caller keeps the steps within the capacity, checks the
 /// tokens, and fills the page tables.
@@ -24,13 +31,16 @@ class Network {
   /// The file, the back end and the threads outlive it, and the back end serves no other network.
   /// `progress` gets the bytes of weights loaded so far, and may throw to stop.
   Network(const gguf::ModelFile& file, Geometry geometry, const Capacity& capacity, ops::Backend& backend,
-          ThreadPool& threads, FunctionRef<void(std::int64_t)> progress);
+          ThreadPool& threads, const Lodging& lodging, FunctionRef<void(std::int64_t)> progress);
 
-  /// Reads a chunk of a prompt, and gives `sink` the logits from position `logits_from` on. If there are none
-  /// the device may still be at work on return, and the next chunk's inputs are made meanwhile.
-  void read(const Run& run, int logits_from, LogitSink sink);
+  /// Reads a pass of a prompt, which is cut at multiples of Capacity::chunk, and gives `sink` the logits from
+  /// position `logits_from` on. If there are none the device may still be at work on return, and the next
+  /// pass's inputs are made meanwhile. `after_layer` may throw, which spoils the sequence's slot.
+  void read(const Run& run, const Workspace& workspace, int logits_from, LogitSink sink,
+            FunctionRef<void(int layer)> after_layer);
 
-  /// Runs generated rows of distinct sequences. Returns a row of logits for each, as LogitSink gets them.
+  /// Starts generated rows of distinct sequences. Once the back end has finished, the result holds a row of
+  /// logits for each, as LogitSink gets them.
   std::span<float> generate(std::span<const Run> runs);
 
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
@@ -38,32 +48,34 @@ class Network {
   PhaseClock& clock() { return clock_; }
 
  private:
-  Forward forward(const ops::Step& step);
-  void download_logits(int rows);
+  Forward forward(const Activations& activations, const ops::Step& step);
+  Forward begin_chunk(const Run& chunk, const Activations& activations);
+  void give_logits(Forward& pass, const Run& chunk, const Activations& activations, int logits_from,
+                   LogitSink sink);
   [[nodiscard]] std::span<float> staged_logits(int rows) const;
 
   Geometry geometry_;
   Capacity capacity_;
   ops::Backend& backend_;
   ThreadPool& threads_;
+  ExpertSource* experts_;
   Weights weights_;
   InputWriter input_writer_;
   ops::Buffer memory_;
   Arena arena_;
   State state_;
-  Activations activations_;
+  Activations generated_;
   ops::Buffer input_staging_;
   ops::Buffer logit_staging_;
   PhaseClock clock_;
 };
 
-/// The device memory that a Network takes beyond its weights.
+/// The memory that a Network takes beyond its weights and its workspaces.
 struct Footprint {
-  std::int64_t pages = 0;
-  std::int64_t slots = 0;
-  std::int64_t activations = 0;
-
-  [[nodiscard]] std::int64_t total() const { return pages + slots + activations; }
+  std::int64_t page = 0;     ///< On the device, for each page in use.
+  std::int64_t slot = 0;     ///< One sequence's, which `fixed` includes.
+  std::int64_t fixed = 0;    ///< On the device: the slots, and the activations of generated rows.
+  std::int64_t staging = 0;  ///< On the host.
 };
 
 Footprint footprint(const Geometry& geometry, const Capacity& capacity, ops::KvFormat format);

@@ -2,7 +2,8 @@
 
 namespace varve::model {
 
-State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat format, Arena& arena)
+State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat format, Arena& arena,
+             std::byte* pages)
     : pages_per_sequence_(capacity.pages_per_sequence()),
       page_tables_(arena.take<std::int32_t>(std::int64_t{capacity.sequences} * pages_per_sequence_)) {
   const auto slots = [&](std::int64_t per_sequence) {
@@ -11,10 +12,6 @@ State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat f
   const auto history = [&](int reach, int width) {
     const int length = ops::History::length_for(reach);
     return ops::History{slots(std::int64_t{length} * width), length, width};
-  };
-  const auto pages = [&](std::int64_t bytes) {
-    page_bytes_ += bytes;
-    return arena.take<std::uint8_t>(bytes * capacity.pages());
   };
 
   const ops::PageTable table{page_tables_, pages_per_sequence_};
@@ -26,18 +23,40 @@ State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat f
       layer.conv_history = history(shape.taps - 1, shape.channels());
     } else {
       layer.kv = {format, geometry.attention.kv_heads, geometry.attention.head_width, table};
-      for (ops::Cells* cells : {&layer.kv.keys, &layer.kv.values})
-        cells->memory = pages(layer.kv.page_bytes(*cells));
     }
     if (kind == LayerKind::kSparseAttention) {
       const IndexerShape& shape = geometry.indexer;
       layer.block_keys = {format, shape.block_tokens, shape.width, table};
-      layer.block_keys.keys = pages(layer.block_keys.page_bytes());
       layer.block_history = history(shape.block_tokens - 1, shape.width + 2 * geometry.rope.pairs);
     }
   }
   if (const NgramShape& shape = geometry.ngrams; shape.present()) {
     ngram_history_ = history((shape.taps - 1) * shape.order, geometry.residual_width());
+  }
+  lay_out_pages(geometry.attention.kv_heads, pages);
+}
+
+/// A page has a part for each head, with that head's slabs of every layer. The indexer's keys belong to no
+/// head, so they are dealt to the parts in turn.
+void State::lay_out_pages(int heads, std::byte* pages) {
+  Arena part(pages);
+  std::vector<ops::Cells*> slabs;
+  std::vector<ops::BlockKeyCache*> block_keys;
+  for (LayerState& layer : layers_) {
+    if (layer.kv.heads > 0) slabs.insert(slabs.end(), {&layer.kv.keys, &layer.kv.values});
+    if (layer.block_keys.width > 0) block_keys.push_back(&layer.block_keys);
+  }
+  for (ops::Cells* cells : slabs) cells->memory = part.take<std::uint8_t>(cells->slab_stride);
+  for (std::size_t i = 0; i < block_keys.size(); i += heads) {
+    block_keys[i]->keys = part.take<std::uint8_t>(block_keys[i]->page_bytes());
+  }
+
+  page_bytes_ = heads * part.bytes();
+  if (pages == nullptr) return;
+  for (ops::Cells* cells : slabs) cells->slab_stride = static_cast<unsigned>(part.bytes());
+  for (std::size_t i = 0; i < block_keys.size(); ++i) {
+    if (i % heads > 0) block_keys[i]->keys = static_cast<std::byte*>(block_keys[i - 1]->keys) + part.bytes();
+    block_keys[i]->page_stride = static_cast<unsigned>(page_bytes_);
   }
 }
 

@@ -26,7 +26,10 @@ struct LayerState {
 /// and only a copy can take them back.
 class State {
  public:
-  State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat format, Arena& arena);
+  /// The slots come from `arena`. Page p is the `page_bytes()` at `pages + p * page_bytes()`, so memory past
+  /// the last page in use is free for other work.
+  State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat format, Arena& arena,
+        std::byte* pages);
 
   [[nodiscard]] const LayerState& layer(std::size_t index) const { return layers_[index]; }
   [[nodiscard]] const ops::History& ngram_history() const { return ngram_history_; }
@@ -45,6 +48,8 @@ class State {
     float* values = nullptr;
     std::int64_t per_sequence = 0;
   };
+
+  void lay_out_pages(int heads, std::byte* pages);
 
   int pages_per_sequence_;
   std::int32_t* page_tables_;

@@ -1,6 +1,7 @@
 #include "model/weights.h"
 
 #include <string>
+#include <vector>
 
 #include "quant/dequantize.h"
 #include "quant/quantize.h"
@@ -139,7 +140,8 @@ void bind_model(Binder& bind, const Geometry& g, Tensors& w) {
 
 }  // namespace
 
-Weights::Weights(const gguf::ModelFile& file, const Geometry& geometry, bool hc_q8) : binder_(file) {
+Weights::Weights(const gguf::ModelFile& file, const Geometry& geometry, bool hc_q8)
+    : file_(&file), binder_(file) {
   bind_model(binder_, geometry, tensors_);
   if (!hc_q8) return;
   for (LayerWeights& layer : tensors_.layers) {
@@ -182,11 +184,47 @@ std::int64_t Weights::bytes() const {
   return total;
 }
 
-void Weights::load(ops::Backend& backend, ThreadPool& threads, FunctionRef<void(std::int64_t)> progress) {
-  for (const Table& head : tensors_.ngrams.heads) head.advise_random_access();
+std::vector<ops::FeedForward> Weights::experts() const {
+  std::vector<ops::FeedForward> layers;
+  for (const LayerWeights& layer : tensors_.layers) {
+    if (layer.feed_forward.routed.present()) layers.push_back(layer.feed_forward.routed);
+  }
+  return layers;
+}
+
+std::int64_t Weights::expert_bytes() const {
+  std::int64_t total = 0;
+  for (const ops::FeedForward& layer : experts()) total += layer.bytes();
+  return total;
+}
+
+std::int64_t Weights::table_bytes() const {
+  std::int64_t total = std::ssize(tensors_.embedding.bytes());
+  for (const Table& head : tensors_.ngrams.heads) total += std::ssize(head.bytes());
+  return total;
+}
+
+std::int64_t Weights::conversion_bytes() const {
+  std::int64_t total = 0;
+  for (const Quantised& entry : quantised_) total += entry.matrix->bytes() + entry.source.bytes();
+  return total;
+}
+
+void Weights::load(ops::Backend& backend, ThreadPool& threads, bool with_experts,
+                   FunctionRef<void(std::int64_t)> progress) {
   load_vectors(backend);
   quantise(threads);
-  matrix_memory_ = backend.place(matrices(), progress);
+  std::vector<ops::Matrix*> placed(matrices().begin(), matrices().end());
+  for (LayerWeights& layer : tensors_.layers) {
+    ops::FeedForward& routed = layer.feed_forward.routed;
+    for (ops::Matrix* matrix : {&routed.gate, &routed.up, &routed.down}) {
+      if (!with_experts) std::erase(placed, matrix);
+    }
+  }
+  matrix_memory_ = backend.place(placed, [&](std::int64_t done) {
+    if (!backend.is_host()) file_->release();
+    progress(done);
+  });
   if (!backend.is_host()) quantised_.clear();
 }
 

@@ -92,13 +92,22 @@ class Weights {
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 
-  /// Hands the weights to `backend`, which outlives this object. `progress` gets the bytes done so far.
-  void load(ops::Backend& backend, ThreadPool& threads, FunctionRef<void(std::int64_t)> progress);
+  /// Hands the weights to `backend`, which outlives this object. Without `with_experts`, the routed experts
+  /// stay as they lie in the file. `progress` gets the bytes done so far.
+  void load(ops::Backend& backend, ThreadPool& threads, bool with_experts,
+            FunctionRef<void(std::int64_t)> progress);
 
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
   [[nodiscard]] std::span<ops::Matrix* const> matrices() const { return binder_.bound_matrices(); }
-  /// What a device must hold, which is everything but the tables.
+  /// Each layer's routed experts; none for a dense model.
+  [[nodiscard]] std::vector<ops::FeedForward> experts() const;
+
+  /// Of everything but the tables.
   [[nodiscard]] std::int64_t bytes() const;
+  [[nodiscard]] std::int64_t expert_bytes() const;
+  [[nodiscard]] std::int64_t table_bytes() const;
+  /// The host memory that `load` takes for `hc_q8`, with the pages that it reads for that.
+  [[nodiscard]] std::int64_t conversion_bytes() const;
 
  private:
   /// A matrix that already has the type Q8_0, and as yet no data.
@@ -113,6 +122,7 @@ class Weights {
   [[nodiscard]] std::int64_t vector_values() const;
   void load_vectors(ops::Backend& backend);
 
+  const gguf::ModelFile* file_;
   Tensors tensors_;
   Binder binder_;
   std::vector<Quantised> quantised_;

@@ -32,6 +32,24 @@ struct DeviceLimits {
   double flops = 0;  ///< Of the instructions that prompt products use. A multiply-add counts as two.
 };
 
+/// A card's second queue, which brings experts from the host while its ops run.
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  /// Lets the card read whole pages of host memory, at the address of the result. Null if the system refuses.
+  virtual Buffer pin(std::span<std::byte> host) = 0;
+  /// Queues a copy from pinned or staging memory, which waits for no op.
+  virtual void send(void* device, const void* host, std::size_t bytes) = 0;
+  /// Ops that are called from now on wait for all that was sent so far.
+  virtual void hold_ops() = 0;
+  virtual bool is_idle() = 0;
+  virtual void finish() = 0;
+};
+
 /// A device: its memory, and the ops. Copies and ops run in the order of their calls, and may still be
 /// running when the call returns. One thread calls at a time. Failures throw varve::Error.
 class Backend {
@@ -48,13 +66,19 @@ class Backend {
   /// Whether it computes in host memory, where weights stay in their mapped file.
   [[nodiscard]] virtual bool is_host() const = 0;
   [[nodiscard]] virtual DeviceMemory memory() const = 0;
-  virtual DeviceLimits measure_limits() = 0;
+  /// Takes at most `room` bytes of the device's memory for it.
+  virtual DeviceLimits measure_limits(std::int64_t room) = 0;
+  /// Null on the host.
+  virtual Link* link() { return nullptr; }
 
   /// Device memory, aligned to 256 bytes and not cleared. On the host, pages cost nothing until they are
   /// touched.
   virtual Buffer allocate(std::size_t bytes) = 0;
-  /// Host memory that copies fastest to and from the device.
+  /// Host memory that copies fastest to and from the device, and that its kernels can read and write.
   virtual Buffer allocate_staging(std::size_t bytes) = 0;
+
+  /// Device memory for ops to work in, until the next call. What does not fit there, they allocate and keep.
+  virtual void lend_scratch(std::span<std::byte> /*memory*/) {}
 
   /// Takes matrices in host memory and points them at wherever the ops want them, which the result keeps
   /// alive. `progress` gets the bytes done so far, on the calling thread, and may throw to stop the load.

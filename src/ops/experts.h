@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ops/matrix.h"
+#include "ops/offload.h"
 
 namespace varve::ops {
 
@@ -36,16 +37,20 @@ struct FeedForward {
   Matrix down;
 
   [[nodiscard]] bool present() const { return gate.present(); }
+  [[nodiscard]] std::int64_t bytes() const { return gate.bytes() + up.bytes() + down.bytes(); }
   [[nodiscard]] FeedForward operator[](int expert) const { return {gate[expert], up[expert], down[expert]}; }
 };
+
+/// In a prompt on a card, an expert with at most this many rows is thinly used.
+constexpr int kThinRows = 4;
 
 /// output = sum_i(weights[i] routed[ids[i]](input)) + sigmoid(shared_logit) shared(input)
 ///
 /// Either part may be absent. A dense model has the shared network alone, with no logit and a weight of 1.
 ///
 /// For generated rows, the routed sum has the same bits on every fast back end: exact_expert.h gives its
-/// arithmetic. The shared network, and everything in a prompt, may round as in Linear. Of the step it reads
-/// the kind and size.
+/// arithmetic. A card gives a prompt's thinly used experts the same, so that the CPU can stand in for it. The
+/// shared network, and all else in a prompt, may round as in Linear. Of the step it reads the kind and size.
 struct Experts {
   const float* input = nullptr;  ///< [step.size, width]
   FeedForward routed;
@@ -53,6 +58,7 @@ struct Experts {
   FeedForward shared;
   const float* shared_logit = nullptr;  ///< [step.size]
   float* output = nullptr;              ///< [step.size, width]
+  const Offload* offload = nullptr;     ///< Only for a back end with a link. It changes no bit of the output.
 };
 
 }  // namespace varve::ops

@@ -1,19 +1,19 @@
 #include "ops/host_backend.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <format>
 
+#include "base/limits.h"
 #include "varve/error.h"
 
 namespace varve::ops {
 
 DeviceMemory HostBackend::memory() const {
-  const std::int64_t page = sysconf(_SC_PAGESIZE);
-  return {.free_bytes = sysconf(_SC_AVPHYS_PAGES) * page, .total_bytes = sysconf(_SC_PHYS_PAGES) * page};
+  const HostMemory host = host_memory();
+  return {.free_bytes = host.available, .total_bytes = host.total};
 }
 
 Buffer HostBackend::allocate(std::size_t bytes) {

@@ -36,12 +36,13 @@ struct PageTable {
   }
 };
 
-/// Keys or values. A cell is one head of one token. Each kPageTokens cells have their codes in one array, and
-/// then their f16 scales in another.
+/// Keys or values. A cell is one head of one token. Each kPageTokens cells are a slab, which has their codes
+/// in one array, and then their f16 scales in another.
 struct Cells {
   Encoding encoding = Encoding::kF16;
   int width = 0;
   std::uint8_t* memory = nullptr;
+  unsigned slab_stride = kPageTokens * cell_bytes();  ///< Other layers' slabs may lie between.
 
   [[nodiscard]] VARVE_PORTABLE int code_bytes() const { return width * code_bits(encoding) / 8; }
   [[nodiscard]] VARVE_PORTABLE int scale_bytes() const { return 2 * scale_count(encoding, width); }
@@ -57,7 +58,7 @@ struct Cells {
 
  private:
   [[nodiscard]] VARVE_PORTABLE std::uint8_t* slab(unsigned cell) const {
-    return memory + std::int64_t{cell / kPageTokens * kPageTokens} * cell_bytes();
+    return memory + std::uint64_t{cell / kPageTokens} * slab_stride;
   }
 };
 
@@ -97,23 +98,26 @@ struct BlockKeyCache {
   int block_tokens = 0;  ///< Divides kPageTokens.
   int width = 0;
   PageTable table;
-  void* keys = nullptr;  ///< [pages, kPageTokens / block_tokens, width]
+  void* keys = nullptr;      ///< [pages, kPageTokens / block_tokens, width]
+  unsigned page_stride = 0;  ///< In bytes, if the pages are not adjacent.
 
-  [[nodiscard]] Cells cells() const {
-    return {format == KvFormat::kF32 ? Encoding::kF32 : Encoding::kF16, width,
-            static_cast<std::uint8_t*>(keys)};
+  [[nodiscard]] VARVE_PORTABLE Encoding encoding() const {
+    return format == KvFormat::kF32 ? Encoding::kF32 : Encoding::kF16;
   }
-  [[nodiscard]] std::int64_t page_bytes() const {
-    return std::int64_t{kPageTokens} / block_tokens * cells().cell_bytes();
+  [[nodiscard]] VARVE_PORTABLE int cell_bytes() const { return width * code_bits(encoding()) / 8; }
+  [[nodiscard]] VARVE_PORTABLE std::int64_t page_bytes() const {
+    return kPageTokens / block_tokens * cell_bytes();
+  }
+
+  /// A page is a slab, of which only the first cells exist.
+  [[nodiscard]] VARVE_PORTABLE Cells cells() const {
+    return {encoding(), width, static_cast<std::uint8_t*>(keys),
+            page_stride != 0 ? page_stride : static_cast<unsigned>(page_bytes())};
   }
   [[nodiscard]] int cell_number(int sequence, int block) const {
-    return static_cast<int>(cell(sequence, block) / width);
-  }
-
-  /// The index of a block's first value.
-  [[nodiscard]] VARVE_PORTABLE std::int64_t cell(int sequence, int block) const {
     const int position = block * block_tokens;
-    return (table.page_of(sequence, position) * kPageTokens + position % kPageTokens) / block_tokens * width;
+    return static_cast<int>(table.page_of(sequence, position)) * kPageTokens +
+           position % kPageTokens / block_tokens;
   }
 };
 

@@ -43,7 +43,7 @@ TEST_F(CpuBackendTest, PlacesWeightsWhereTheyAreAndReportsProgress) {
 }
 
 TEST_F(CpuBackendTest, MeasuresBothLimits) {
-  const ops::DeviceLimits limits = backend->measure_limits();
+  const ops::DeviceLimits limits = backend->measure_limits(1 << 30);
   EXPECT_GT(limits.read_bytes_per_second, 0);
   EXPECT_GT(limits.flops, 0);
 }

@@ -24,7 +24,7 @@ class SpoiledBackend final : public ops::HostBackend {
 
   [[nodiscard]] std::string description() const override { return "spoiled"; }
   [[nodiscard]] ops::KvFormat kv_format() const override { return cpu_->kv_format(); }
-  ops::DeviceLimits measure_limits() override { return {}; }
+  ops::DeviceLimits measure_limits(std::int64_t /*room*/) override { return {}; }
 
   using HostBackend::run;
   void run(const Step& step, const ops::Linear& op) override {

@@ -20,8 +20,8 @@ class Backend final : public ops::HostBackend {
 
   [[nodiscard]] ops::KvFormat kv_format() const override { return ops::KvFormat::kF16; }
 
-  ops::DeviceLimits measure_limits() override {
-    return HWY_NAMESPACE::measure_limits(workspace_.pool(), *this);
+  ops::DeviceLimits measure_limits(std::int64_t room) override {
+    return HWY_NAMESPACE::measure_limits(workspace_.pool(), *this, room);
   }
 
   ops::Buffer place(std::span<ops::Matrix* const> matrices,

@@ -40,8 +40,9 @@ void read_piece(const std::byte* piece) {
   keep(sum);
 }
 
-double read_rate(ThreadPool& pool, ops::Backend& memory) {
-  const std::int64_t most_bytes = std::min(memory.memory().total_bytes / 8, std::int64_t{1} << 30);
+double read_rate(ThreadPool& pool, ops::Backend& memory, std::int64_t room) {
+  const std::int64_t most_bytes =
+      std::clamp<std::int64_t>(std::min(memory.memory().total_bytes / 8, room), kPieceBytes, 1 << 30);
   const std::int64_t pieces = std::min<std::int64_t>(256 + 64 * pool.threads(), most_bytes / kPieceBytes);
   const ops::Buffer buffer = memory.allocate(pieces * kPieceBytes);
   madvise(buffer.get(), pieces * kPieceBytes, MADV_HUGEPAGE);
@@ -75,10 +76,10 @@ void multiply_bytes() {
 
 }  // namespace
 
-ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory) {
+ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory, std::int64_t room) {
   constexpr double kTaskFlops = 2.0 * 4 * kLanes * kChainWords * kChains * kRepeats;
   const std::int64_t tasks = std::int64_t{16} * pool.threads();
-  return {.read_bytes_per_second = read_rate(pool, memory),
+  return {.read_bytes_per_second = read_rate(pool, memory, room),
           .flops = kTaskFlops * best_rate(pool, tasks, [](std::int64_t, int) { multiply_bytes(); })};
 }
 

@@ -17,7 +17,7 @@ void run(Workspace& workspace, const ops::Step& step, const ops::Attend& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::Route& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::Experts& op);
 
-ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory);
+ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory, std::int64_t room);
 
 }  // namespace varve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -93,9 +93,9 @@ double seconds_for(Stream& stream, FunctionRef<void()> work) {
 
 }  // namespace
 
-ops::DeviceLimits measure_limits(Stream& stream) {
+ops::DeviceLimits measure_limits(Stream& stream, std::int64_t room) {
   constexpr std::int64_t kBlockBytes = sizeof(Words) * kThreads * kLoadsPerThread;
-  const std::int64_t room = std::clamp<std::int64_t>(stream.memory().free_bytes / 2, kBlockBytes, 2LL << 30);
+  room = std::clamp<std::int64_t>(std::min(room, stream.memory().free_bytes / 2), kBlockBytes, 2LL << 30);
   const int readers = static_cast<int>(room / kBlockBytes);
   const ops::Buffer memory = stream.allocate(readers * kBlockBytes);
   const double read_seconds = seconds_for(stream, [&] {

@@ -20,6 +20,6 @@ void launch(Context& context, const ops::Step& step, const ops::Route& op);
 void launch(Context& context, const ops::Step& step, const ops::Experts& op);
 void launch(Context& context, const ops::Step& step, const ops::Lap& op);
 
-ops::DeviceLimits measure_limits(Stream& stream);
+ops::DeviceLimits measure_limits(Stream& stream, std::int64_t room);
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/function_ref.h"
@@ -22,7 +23,10 @@ struct Properties {
 /// A card, and one ordered queue of work on it.
 class Stream {
  public:
-  explicit Stream(int index);
+  /// A card treats them alike. The simulator holds the link's copies back until they are waited for.
+  enum class Role : std::uint8_t { kOps, kLink };
+
+  explicit Stream(int index, Role role = Role::kOps);
   ~Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -33,6 +37,8 @@ class Stream {
   /// Freeing either waits for the work that is queued.
   ops::Buffer allocate(std::size_t bytes);
   ops::Buffer allocate_pinned(std::size_t bytes);
+  /// ops::Link::pin
+  ops::Buffer pin(std::span<std::byte> host);
 
   /// Queues a copy in either direction.
   void copy(void* to, const void* from, std::size_t bytes);
@@ -52,6 +58,9 @@ class Stream {
   /// Records what `work` queues, without running it. The result queues all of that again.
   std::function<void()> record(FunctionRef<void()> work);
 
+  /// What is queued here from now on waits for all that is queued on `other` so far.
+  void follow(Stream& other);
+  bool is_idle();
   void finish();
 
  private:

@@ -11,7 +11,7 @@ class ReferenceBackend final : public HostBackend {
   [[nodiscard]] std::string description() const override { return "naive float32"; }
   [[nodiscard]] KvFormat kv_format() const override { return KvFormat::kF32; }
   /// It aims at no limit, and reports zeros.
-  DeviceLimits measure_limits() override { return {}; }
+  DeviceLimits measure_limits(std::int64_t /*room*/) override { return {}; }
 
   using HostBackend::run;
   void run(const Step& step, const Linear& op) override;

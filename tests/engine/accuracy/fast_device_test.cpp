@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "engine/accuracy/bounds.h"
-#include "engine/support/loaded_model.h"
+#include "engine/support/placements.h"
 #include "gpu/backend.h"
 #include "support/fixtures.h"
 
@@ -66,6 +66,28 @@ TEST_P(FastDevice, AgreesWithTheReferenceOnANamedModel) {
               << std::ranges::max(errors) << '\n';
     EXPECT_LE(median(errors), kOtherModelBound);
   }
+}
+
+struct Card : testing::Test {
+  void SetUp() override {
+    if (gpu::cards().empty()) GTEST_SKIP() << "there is no card";
+  }
+
+  static engine::Device open() { return engine::open_device({}, 0); }
+};
+
+TEST_F(Card, GivesTheSameBitsWhereverTheExpertsAre) {
+  for (const char* name :
+       {"tiny-flash-Q4.gguf", "micro-merged-00001-of-00002.gguf", "micro-qwen35moe-Q8_0.gguf"}) {
+    SCOPED_TRACE(name);
+    expect_same_bits_wherever_experts_are(fixture(name), open, 64, 200);
+  }
+}
+
+TEST_F(Card, GivesTheSameBitsWhereverANamedModelsExpertsAre) {
+  const char* const path = std::getenv("VARVE_TEST_MODEL");
+  if (path == nullptr) GTEST_SKIP() << "set VARVE_TEST_MODEL to a GGUF file";
+  expect_same_bits_wherever_experts_are(path, open, 512, 100);
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, FastDevice,

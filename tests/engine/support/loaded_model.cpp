@@ -17,11 +17,11 @@ engine::Device reference_device() {
 }
 
 LoadedModel::LoadedModel(const std::filesystem::path& path, engine::Device device,
-                         const model::Capacity& capacity)
+                         const model::Capacity& capacity, const engine::Placement& placement)
     : file_(gguf::ModelFile::open(path)),
       geometry_(model::read_geometry(file_)),
       device_(std::move(device)),
-      runner_(file_, geometry_, capacity, device_, [](std::int64_t /*done*/) {}) {}
+      runner_(file_, geometry_, {capacity, placement}, device_, [](std::int64_t /*done*/) {}) {}
 
 Logits LoadedModel::run(std::span<const Token> tokens, std::size_t prompt_size, int logits_from,
                         int sequence) {
@@ -32,7 +32,7 @@ Logits LoadedModel::run(std::span<const Token> tokens, std::size_t prompt_size, 
   };
   runner_.restore(sequence, {});
   while (std::cmp_less(runner_.length(sequence), prompt_size)) {
-    runner_.read_chunk(sequence, tokens.first(prompt_size), logits_from, keep);
+    runner_.read_pass(sequence, tokens.first(prompt_size), logits_from, keep);
   }
   for (int position = runner_.length(sequence); position < std::ssize(tokens); ++position) {
     const std::span<float> logits = runner_.step(sequence, tokens[position]);

@@ -13,7 +13,8 @@ engine::Device reference_device();
 /// A model on any device, the simulator included.
 class LoadedModel {
  public:
-  LoadedModel(const std::filesystem::path& path, engine::Device device, const model::Capacity& capacity);
+  LoadedModel(const std::filesystem::path& path, engine::Device device, const model::Capacity& capacity,
+              const engine::Placement& placement = {});
 
   /// On a fresh sequence, reads the first `prompt_size` tokens as a prompt and the rest as generated rows,
   /// one to a step. Returns the logits from position `logits_from` on.

@@ -36,10 +36,10 @@ template <Encoding kEncoding>
 struct Run {
   static constexpr int kPacks = kRunChannels * ops::code_bits(kEncoding) / 8 / wave::kCopyBytes;
 
-  VARVE_DEVICE static Run load(std::uint8_t* memory, int cell, unsigned index) {
+  VARVE_DEVICE static Run load(const ops::Cells& stored, int cell, unsigned index) {
     Run run;
     if (cell == kNoCell) return run;
-    const ops::Cells cells{kEncoding, kHeadWidth, memory};
+    const ops::Cells cells{kEncoding, kHeadWidth, stored.memory, stored.slab_stride};
     const auto* words = reinterpret_cast<const std::uint32_t*>(cells.codes(cell)) + index * kPacks * 4;
     VARVE_UNROLL
     for (int i = 0; i < kPacks; ++i) run.packs[i] = load_pack<4>(words + 4 * i);
@@ -76,7 +76,7 @@ struct Keys {
       const int cell = wave::shuffle(cells, Right::line(slot));
       VARVE_UNROLL
       for (int i = 0; i < kLaneRuns; ++i)
-        runs[slot][i] = Run<kEncoding>::load(cache.keys.memory, cell, i * Right::kShares + Right::share());
+        runs[slot][i] = Run<kEncoding>::load(cache.keys, cell, i * Right::kShares + Right::share());
     }
   }
 
@@ -119,7 +119,7 @@ struct Values {
       VARVE_UNROLL
       for (int i = 0; i < 2; ++i) {
         const int cell = wave::shuffle(cells, Right::term(Right::share(), word) + i);
-        runs[word][i] = Run<kEncoding>::load(cache.values.memory, cell, Right::line(0));
+        runs[word][i] = Run<kEncoding>::load(cache.values, cell, Right::line(0));
       }
     }
   }

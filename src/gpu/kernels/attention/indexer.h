@@ -47,8 +47,9 @@ void select_for_prompt(Context& context, const ops::Step& step, const ops::Selec
 void select_for_generated(Context& context, const ops::Step& step, const ops::SelectBlocks& op);
 
 VARVE_DEVICE Half* keys_of_page(const ops::BlockKeyCache& cache, int sequence, int page) {
-  return static_cast<Half*>(cache.keys) +
-         cache.table.page_of(sequence, page * ops::kPageTokens) * kPageBlocks * kIndexWidth;
+  const std::int64_t stride =
+      cache.page_stride != 0 ? cache.page_stride / sizeof(Half) : kPageBlocks * kIndexWidth;
+  return static_cast<Half*>(cache.keys) + cache.table.page_of(sequence, page * ops::kPageTokens) * stride;
 }
 
 /// kTile lines of kIndexWidth terms, read in whole pieces straight into registers.

@@ -13,7 +13,7 @@ constexpr int kNoCell = ops::KvCache::kNoCell;
 
 /// The same cells with their width as a constant, which turns the products of an address into shifts.
 VARVE_DEVICE ops::Cells with_fixed_width(const ops::Cells& cells) {
-  return {cells.encoding, kHeadWidth, cells.memory};
+  return {cells.encoding, kHeadWidth, cells.memory, cells.slab_stride};
 }
 
 /// ops::change_basis

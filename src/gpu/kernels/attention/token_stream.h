@@ -36,9 +36,7 @@ VARVE_DEVICE void fetch_line(const ops::Cells& cells, int cell, Half* line) {
   const unsigned source = exists ? cell : 0;
   if (cells.encoding == Encoding::kF16) {
     const int piece = wave::lane() * kPieceValues;
-    wave::copy_async(line + piece,
-                     reinterpret_cast<const Half*>(cells.memory) + std::int64_t{source} * kHeadWidth + piece,
-                     exists);
+    wave::copy_async(line + piece, reinterpret_cast<const Half*>(cells.codes(source)) + piece, exists);
     return;
   }
   CompactLine& compact = CompactLine::at(line);
@@ -141,8 +139,10 @@ class TokenStream {
     for (int i = 0; i < kWaveLines; ++i) {
       const int line = i * kWaves + wave::index();
       const int cell = wave::shuffle(cells_, first_lane + line);
-      fetch_line({keys, kHeadWidth, cache_.keys.memory}, cell, ring_[stage_].keys[line]);
-      fetch_line({values, kHeadWidth, cache_.values.memory}, cell, ring_[stage_].values[line]);
+      fetch_line({keys, kHeadWidth, cache_.keys.memory, cache_.keys.slab_stride}, cell,
+                 ring_[stage_].keys[line]);
+      fetch_line({values, kHeadWidth, cache_.values.memory, cache_.values.slab_stride}, cell,
+                 ring_[stage_].values[line]);
     }
   }
 

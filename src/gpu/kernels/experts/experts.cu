@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "gpu/kernels/experts/grouping.h"
+#include "gpu/kernels/experts/misses.h"
 #include "gpu/kernels/ops.h"
 #include "gpu/kernels/products/matvec.h"
 
@@ -65,24 +66,35 @@ VARVE_KERNEL(kThreads, 1) void sum_outputs(Sum sum) {
   store_pack(sum.output + row * sum.width + column, total);
 }
 
+Matvec product_of(const ops::Projection& projection, const Input& input, const Picks& picks = {},
+                  bool follows_experts = false) {
+  return {projection.weights, input, projection.output, picks, follows_experts};
+}
+
 void multiply_generated(Context& context, int rows, const ops::Experts& op, const Stages& routed,
                         const Stages& shared) {
-  const auto product = [&](const ops::Projection& projection, const Input& input) {
-    return Matvec{projection.weights, input, projection.output};
-  };
-  const auto routed_product = [&](const ops::Projection& projection, const Input& input,
-                                  bool follows_experts) {
-    return Matvec{projection.weights, input,           projection.output,
-                  op.routing.ids,     op.routing.used, follows_experts};
-  };
+  const Served served = op.offload != nullptr ? serve_misses(context, rows, op) : Served{op.routing.ids};
+  const Picks picks{served.places, op.routing.used};
   const Input input{op.input};
-  const Matvec gate_up[] = {routed_product(routed.gate_up[0], input, false),
-                            routed_product(routed.gate_up[1], input, false),
-                            product(shared.gate_up[0], input), product(shared.gate_up[1], input)};
+  const Matvec gate_up[] = {product_of(routed.gate_up[0], input, picks),
+                            product_of(routed.gate_up[1], input, picks), product_of(shared.gate_up[0], input),
+                            product_of(shared.gate_up[1], input)};
   launch_matvecs(context, rows, gate_up);
-  const Matvec down[] = {routed_product(routed.down[0], routed.hidden, true),
-                         product(shared.down[0], shared.hidden)};
+  const Matvec down[] = {product_of(routed.down[0], routed.hidden, picks, true),
+                         product_of(shared.down[0], shared.hidden)};
   launch_matvecs(context, rows, down);
+  if (op.offload != nullptr)
+    collect_errands(context, rows, op, served.errands, nullptr, routed.down[0].output);
+}
+
+/// Takes the picks of a prompt's thinly used experts as if each were a generated row.
+void multiply_thin(Context& context, const ops::Experts& op, const Stages& routed, const Grouping& groups) {
+  const Picks picks{.matrices = groups.thin_matrices, .input_rows = groups.input_rows};
+  const Matvec gate_up[] = {product_of(routed.gate_up[0], {op.input}, picks),
+                            product_of(routed.gate_up[1], {op.input}, picks)};
+  launch_matvecs(context, groups.thin_count, gate_up);
+  const Matvec down[] = {product_of(routed.down[0], routed.hidden, picks, true)};
+  launch_matvecs(context, groups.thin_count, down);
 }
 
 /// Returns the place of each pick in the routed outputs.
@@ -100,8 +112,15 @@ const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Exper
   if (!op.routed.present()) return nullptr;
   const int tile_rows =
       std::min(matmul_tile_rows(context, routed.gate_up), matmul_tile_rows(context, routed.down));
-  const Grouping groups = group_by_expert(context, op.routing, rows, op.routed.gate.count, tile_rows);
-  run(routed, rows * op.routing.used, groups);
+  const Grouping groups = group_by_expert(context, op, rows, tile_rows);
+  multiply_thin(context, op, routed, groups);
+  if (rows > ops::kThinRows) run(routed, rows * op.routing.used, groups);
+  if (op.offload != nullptr) {
+    (*op.offload->prompt.meanwhile)();
+    const ops::Mailbox& mailbox = op.offload->mailbox;
+    collect_errands(context, rows, op, {&mailbox.signals->count, mailbox.errands}, groups.places,
+                    routed.down[0].output);
+  }
   return groups.places;
 }
 

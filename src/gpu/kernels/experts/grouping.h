@@ -5,14 +5,19 @@
 
 namespace varve::gpu::VARVE_TARGET {
 
-/// A prompt's picks (a row and one of its experts), sorted by expert. It lives in scratch memory.
+/// A prompt's picks (a row and one of its experts), sorted by expert, with the thinly used ones first. It
+/// lives in scratch memory.
 struct Grouping {
   std::int32_t* input_rows = nullptr;  ///< [picks]: the row of each sorted pick
   std::int32_t* places = nullptr;      ///< [picks]: where each pick went
   RowTile* tiles = nullptr;
   int tile_count = 0;  ///< Enough for any routing; the rest are empty.
+  /// [thin_count]: the matrix of each sorted pick, if its expert is thinly used and on the card; else
+  /// ops::kAbsent
+  std::int32_t* thin_matrices = nullptr;
+  int thin_count = 0;  ///< Enough for any routing.
 };
 
-Grouping group_by_expert(Context& context, const ops::Routing& routing, int rows, int experts, int tile_rows);
+Grouping group_by_expert(Context& context, const ops::Experts& op, int rows, int tile_rows);
 
 }  // namespace varve::gpu::VARVE_TARGET

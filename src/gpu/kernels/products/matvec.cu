@@ -22,6 +22,7 @@ constexpr int kWaves = 16;
 constexpr int kThreads = kWaves * wave::kLanes;
 /// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
 constexpr int kSegmentGrain = 1024;
+constexpr int kLeastPickBlocks = 4;
 
 struct Job {
   Matvec product;
@@ -68,9 +69,12 @@ struct Walk {
     wave::commit_copies();
   }
 
+  /// Leaves `weights` null if the pick is skipped.
   VARVE_DEVICE void start(int pick) {
     const Matvec& product = job.product;
-    weights = product.weights[product.ids != nullptr ? product.ids[pick] : 0].data;
+    const int matrix = product.picks.matrices != nullptr ? product.picks.matrices[pick] : 0;
+    if (matrix < 0) return;
+    weights = product.weights[matrix].data;
     fetch(first_row, 0);
   }
 };
@@ -84,7 +88,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   const ops::Matrix& matrix = product.weights;
   const bool as_floats = quant::is_float(matrix.type);
   const int block = wave::block_x() - job.first_block;
-  const int pick = wave::block_y() * product.slots + block / job.blocks;
+  const int pick = wave::block_y() * product.picks.slots + block / job.blocks;
 
   const int unit_rows = wave::kLanes / job.lanes;
   const int row_in_unit = wave::lane() / job.lanes;
@@ -99,15 +103,21 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
             .stage = stages + (wave::index() * unit_rows + row_in_unit) * job.pitch};
 
   const std::uint32_t* book = job.book.stage(wave::shared() + job.input_bytes);
-  const bool knows_weights = product.ids == nullptr || product.follows_experts;
+  const bool knows_weights = product.picks.matrices == nullptr || product.follows_experts;
   if (knows_weights) walk.start(pick);
   wave::await_inputs();
   if (!knows_weights) walk.start(pick);
 
+  if (walk.weights == nullptr) {
+    wave::commit_copies();
+    return wave::await_copies();
+  }
+
+  int input_row = product.follows_experts ? pick : wave::block_y();
+  if (!product.follows_experts && product.picks.input_rows != nullptr)
+    input_row = product.picks.input_rows[input_row];
   const StagedInput input(wave::shared(), matrix.columns);
-  input.fill(product.input,
-             std::int64_t{product.follows_experts ? pick : wave::block_y()} * (matrix.columns / 4),
-             as_floats);
+  input.fill(product.input, std::int64_t{input_row} * (matrix.columns / 4), as_floats);
   if (job.book.bytes > 0) wave::await_copies();
   wave::sync_block();
 
@@ -136,7 +146,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
 /// The order of a row's sum follows from this, so it depends on the matrix alone. It keeps a unit near 4 KB.
 int lanes_per_row(const Matvec& product) {
   const std::int64_t bytes = product.weights.row_bytes();
-  if (product.ids != nullptr || bytes <= 1400) return ops::exact::kGroupSums;
+  if (product.picks.matrices != nullptr || bytes <= 1400) return ops::exact::kGroupSums;
   return bytes <= 2900 ? 16 : 32;
 }
 
@@ -188,17 +198,21 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
         .lanes = lanes_per_row(product),
         .row_bytes = static_cast<int>(matrix.row_bytes()),
         .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type))};
-    slots += product.slots;
-    routed |= product.ids != nullptr;
+    slots += product.picks.slots;
+    routed |= product.picks.matrices != nullptr;
   }
   const std::span<Job> used(jobs.job, jobs.count);
 
   // Experts take both halves of each multiprocessor: unpacking bounds them, and few could start early.
   // Each further block goes to the job whose blocks have the most to read.
   const auto load = [](const Job& job) { return job.product.weights[0].bytes() / job.blocks; };
-  for (int spare = card.multiprocessors * (routed ? 2 : 1) - slots;;) {
+  int row_blocks = card.multiprocessors * (routed ? 2 : 1);
+  // A prompt's picks are many, and fill the card with a few blocks each.
+  if (used[0].product.picks.input_rows != nullptr)
+    row_blocks = std::max(2 * row_blocks / rows, kLeastPickBlocks);
+  for (int spare = row_blocks - slots;;) {
     Job& busiest = *std::ranges::max_element(used, {}, load);
-    spare -= busiest.product.slots;
+    spare -= busiest.product.picks.slots;
     if (spare < 0 || busiest.blocks == busiest.product.weights.rows) break;
     ++busiest.blocks;
   }
@@ -206,7 +220,7 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   Launch shape{.blocks = {0, rows}, .threads = kThreads};
   for (Job& job : used) {
     job.first_block = shape.blocks.x;
-    shape.blocks.x += job.blocks * job.product.slots;
+    shape.blocks.x += job.blocks * job.product.picks.slots;
     shape.shared_bytes = std::max(shape.shared_bytes, lay_out(job, card.shared_bytes));
   }
   context.stream.launch(multiply_rows, shape, jobs);

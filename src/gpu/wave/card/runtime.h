@@ -25,7 +25,7 @@ constexpr const char* kMonitor = "rocminfo";
 constexpr Status kOutOfMemory = hipErrorOutOfMemory;
 using CardProperties = hipDeviceProp_t;
 inline Status allocate_pinned(void** memory, std::size_t bytes) {
-  return hipHostMalloc(memory, bytes, hipHostMallocDefault);
+  return hipHostMalloc(memory, bytes, hipHostMallocCoherent);
 }
 inline Status free_pinned(void* memory) { return hipHostFree(memory); }
 #else

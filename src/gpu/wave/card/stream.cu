@@ -18,13 +18,14 @@ struct Stream::State {
   int index = 0;
   bool overlaps_kernels = false;
   VARVE_RUNTIME(Stream_t) stream = nullptr;
+  Shared<VARVE_RUNTIME(Event_t)> mark;
   std::unordered_set<const void*> prepared_kernels;
 
   /// The current card belongs to the calling thread, which may change between calls.
   void select() const { check(VARVE_RUNTIME(SetDevice)(index), "open the card"); }
 };
 
-Stream::Stream(int index) : state_(std::make_unique<State>()) {
+Stream::Stream(int index, Role /*role*/) : state_(std::make_unique<State>()) {
   const runtime::CardProperties card = runtime::properties_of(index);
 #ifdef VARVE_AMD
   const std::size_t shared_bytes = card.sharedMemPerBlock;
@@ -62,6 +63,21 @@ ops::Buffer Stream::allocate_pinned(std::size_t bytes) {
   state_->select();
   check(runtime::allocate_pinned(&memory, std::max<std::size_t>(bytes, 1)), "pin host memory");
   return {static_cast<std::byte*>(memory), runtime::free_pinned};
+}
+
+ops::Buffer Stream::pin(std::span<std::byte> host) {
+  state_->select();
+  if (VARVE_RUNTIME(HostRegister)(host.data(), host.size(), VARVE_RUNTIME(HostRegisterMapped)) !=
+      VARVE_RUNTIME(Success)) {
+    std::ignore = VARVE_RUNTIME(GetLastError)();
+    return {};
+  }
+  void* seen = nullptr;
+  const runtime::Status status = VARVE_RUNTIME(HostGetDevicePointer)(&seen, host.data(), 0);
+  if (status != VARVE_RUNTIME(Success)) std::ignore = VARVE_RUNTIME(HostUnregister)(host.data());
+  check(status, "map host memory");
+  return {static_cast<std::byte*>(seen),
+          [start = host.data()](std::byte* /*seen*/) { std::ignore = VARVE_RUNTIME(HostUnregister)(start); }};
 }
 
 void Stream::copy(void* to, const void* from, std::size_t bytes) {
@@ -123,6 +139,24 @@ std::function<void()> Stream::record(FunctionRef<void()> work) {
     state_->select();
     check(VARVE_RUNTIME(GraphLaunch)(ready.get(), state_->stream), "start a graph");
   };
+}
+
+void Stream::follow(Stream& other) {
+  state_->select();
+  if (!state_->mark) {
+    VARVE_RUNTIME(Event_t) mark = nullptr;
+    check(VARVE_RUNTIME(EventCreateWithFlags)(&mark, VARVE_RUNTIME(EventDisableTiming)), "create an event");
+    state_->mark.reset(mark, VARVE_RUNTIME(EventDestroy));
+  }
+  check(VARVE_RUNTIME(EventRecord)(state_->mark.get(), other.state_->stream), "order its queues");
+  check(VARVE_RUNTIME(StreamWaitEvent)(state_->stream, state_->mark.get(), 0), "order its queues");
+}
+
+bool Stream::is_idle() {
+  const runtime::Status status = VARVE_RUNTIME(StreamQuery)(state_->stream);
+  if (status == VARVE_RUNTIME(ErrorNotReady)) return false;
+  check(status, "finish its work");
+  return true;
 }
 
 void Stream::finish() { check(VARVE_RUNTIME(StreamSynchronize)(state_->stream), "finish its work"); }

@@ -9,6 +9,7 @@
 #include "gpu/kernel_backend.h"
 #include "gpu/simulator.h"
 #include "gpu/wave/wave.h"
+#include "varve/error.h"
 
 namespace varve::gpu {
 
@@ -21,13 +22,17 @@ namespace VARVE_TARGET {
 struct Stream::State {
   using Recording = std::vector<std::function<void()>>;
   Recording* recording = nullptr;
+  Role role = Role::kOps;
+  Recording held_back;
 
-  void submit(const std::function<void()>& work) const {
+  void submit(const std::function<void()>& work) {
+    if (role == Role::kLink) return held_back.push_back(work);
     recording != nullptr ? recording->push_back(work) : work();
   }
 };
 
-Stream::Stream(int /*index*/) : state_(std::make_unique<State>()) {
+Stream::Stream(int /*index*/, Role role) : state_(std::make_unique<State>()) {
+  state_->role = role;
 #ifdef VARVE_AMD
   properties_ = {"lane simulator as gfx" + std::to_string(VARVE_AMD), 3, 64 << 10};
 #else
@@ -39,12 +44,43 @@ Stream::Stream(int /*index*/) : state_(std::make_unique<State>()) {
 Stream::~Stream() = default;
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): the interface is shared with real cards
-ops::DeviceMemory Stream::memory() const { return {std::int64_t{16} << 30, std::int64_t{16} << 30}; }
+ops::DeviceMemory Stream::memory() const {
+  return {simulated_card.total_bytes - simulated_card.used_bytes, simulated_card.total_bytes};
+}
 
-void Stream::finish() {}
+ops::Buffer Stream::pin(std::span<std::byte> host) {
+  if (std::ssize(host) > simulated_card.pinnable_bytes) return {};
+  simulated_card.pinnable_bytes -= std::ssize(host);
+  return {host.data(), [host](std::byte* /*seen*/) { simulated_card.pinnable_bytes += std::ssize(host); }};
+}
+
+void Stream::follow(Stream& other) { other.finish(); }
 // NOLINTEND(readability-convert-member-functions-to-static)
 
+bool Stream::is_idle() {
+  finish();
+  return true;
+}
+
+void Stream::finish() {
+  for (const auto& work : std::exchange(state_->held_back, {})) work();
+}
+
 ops::Buffer Stream::allocate(std::size_t bytes) {
+  const auto size = static_cast<std::int64_t>(bytes);
+  if (size > memory().free_bytes)
+    throw Error("the simulated card is full", "take less", Error::Kind::kOutOfMemory);
+  simulated_card.peak_bytes =
+      std::max<std::int64_t>(simulated_card.peak_bytes, simulated_card.used_bytes += size);
+  ops::Buffer buffer = allocate_pinned(bytes);
+  buffer.get_deleter() = [size, free = buffer.get_deleter()](std::byte* at) {
+    simulated_card.used_bytes -= size;
+    free(at);
+  };
+  return buffer;
+}
+
+ops::Buffer Stream::allocate_pinned(std::size_t bytes) {
   if (state_->recording != nullptr) lanes::fail("memory was allocated during a recording");
   constexpr std::align_val_t kAlignment{256};
   auto* memory = static_cast<std::byte*>(operator new(bytes, kAlignment));
@@ -52,9 +88,9 @@ ops::Buffer Stream::allocate(std::size_t bytes) {
   return {memory, [](std::byte* at) { operator delete(at, kAlignment); }};
 }
 
-ops::Buffer Stream::allocate_pinned(std::size_t bytes) { return allocate(bytes); }
-
 void Stream::copy(void* to, const void* from, std::size_t bytes) {
+  // Whoever reads the target too late or too early then gets a wrong answer.
+  if (state_->role == Role::kLink) std::memset(to, 0xFF, bytes);
   state_->submit(
       [=] { std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to)); });
 }

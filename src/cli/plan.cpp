@@ -1,0 +1,123 @@
+#include <format>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "engine/loader.h"
+#include "engine/settings.h"
+
+namespace varve::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Part {
+  std::string key;
+  std::string label;
+  std::int64_t bytes = 0;
+};
+
+struct Memory {
+  std::string key;
+  std::string title;
+  std::int64_t limit = 0;
+  std::vector<Part> parts;
+};
+
+bool has_cache(const engine::Plan& plan) { return plan.placement.home == engine::Placement::Home::kCached; }
+
+/// The parts of each add up to what it takes.
+std::vector<Memory> memories_of(const engine::Plan& plan) {
+  const auto& on = plan.device;
+  std::vector<Part> device{{"driver", "driver and kernels", on.driver},
+                           {"dense_weights", "dense weights", on.dense},
+                           {"state", "recurrent state", on.state}};
+  if (has_cache(plan)) {
+    device.push_back({"expert_cache", "expert cache", on.cache});
+    device.push_back({"rest_of_pool", "rest of its pool", on.pool - on.cache});
+  } else {
+    device.push_back({"experts", "experts", on.experts + (plan.vram_limit > 0 ? 0 : plan.host.experts)});
+    device.push_back({"kv_cache", "KV cache, when full", on.kv});
+    device.push_back({"workspace", "workspace for prompts", on.workspace});
+  }
+  const Part program{"program", "program and buffers", plan.host.program};
+  const Memory file{"file",
+                    "Read from the file",
+                    0,
+                    {{"dense_weights", "dense weights", plan.file.dense},
+                     {"experts", "experts", plan.file.experts},
+                     {"tables", "embedding and n-gram tables", plan.file.tables}}};
+  if (plan.vram_limit > 0) {
+    return {{"vram", "VRAM", plan.vram_limit, device},
+            {"ram", "RAM", plan.ram_limit, {program, {"experts", "experts", plan.host.experts}}},
+            file};
+  }
+  device.front() = program;
+  return {{"ram", "RAM", plan.ram_limit, device}, file};
+}
+
+std::int64_t total_of(const Memory& memory) {
+  std::int64_t total = 0;
+  for (const Part& part : memory.parts) total += part.bytes;
+  return total;
+}
+
+std::string kv_name(const engine::Plan& plan) {
+  return engine::name_of(plan.capacity.kv_format.value_or(ops::KvFormat::kF16));
+}
+
+void print_plan_json(const std::string& model, const engine::Machine& machine, const engine::Plan& plan) {
+  Json all{{"model", model},
+           {"device", machine.description},
+           {"threads", plan.threads},
+           {"context", plan.capacity.context},
+           {"prefill", plan.capacity.chunk},
+           {"kv", kv_name(plan)},
+           {"expert_cache", nullptr}};
+  if (has_cache(plan)) {
+    all["expert_cache"] = {{"slots", plan.placement.slots},
+                           {"per_layer", plan.placement.per_layer},
+                           {"layers_in_ram", plan.placement.layers_in_ram},
+                           {"kv_bytes_when_full", plan.device.kv},
+                           {"least_workspace_bytes", plan.device.workspace}};
+  }
+  for (const Memory& memory : memories_of(plan)) {
+    Json& entry = all[memory.key] = {{"total_bytes", total_of(memory)}};
+    if (memory.limit > 0) entry["limit_bytes"] = memory.limit;
+    for (const Part& part : memory.parts) entry["parts"][part.key] = part.bytes;
+  }
+  all["notes"] = plan.notes;
+  std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+void print_plan(const std::string& model, const engine::Machine& machine, const engine::Plan& plan) {
+  const auto gibibytes = [](std::int64_t bytes) { return static_cast<double>(bytes) / 0x1p30; };
+  std::cout << std::format("{} on {}\ncontext {} with {} KV, prefill {}, {} threads\n", model,
+                           machine.description, plan.capacity.context, kv_name(plan), plan.capacity.chunk,
+                           plan.threads);
+  for (const Memory& memory : memories_of(plan)) {
+    std::cout << std::format("\n{:<30}{:>8.2f} GiB", memory.title, gibibytes(total_of(memory)));
+    std::cout << (memory.limit > 0 ? std::format(" of {:.2f}\n", gibibytes(memory.limit)) : "\n");
+    for (const Part& part : memory.parts) {
+      if (part.bytes > 0) std::cout << std::format("  {:<28}{:>8.2f}\n", part.label, gibibytes(part.bytes));
+    }
+  }
+  if (has_cache(plan)) {
+    std::cout << std::format(
+        "\nThe cache has {} slots. Its pool lends up to {:.2f} GiB to the KV cache, and {:.2f} or more to a "
+        "long prompt.\n",
+        plan.placement.slots, gibibytes(plan.device.kv), gibibytes(plan.device.workspace));
+  }
+  for (const std::string& note : plan.notes) std::cout << "note: " << note << '\n';
+}
+
+}  // namespace
+
+int plan(const Arguments& arguments) {
+  const gguf::ModelFile file = gguf::ModelFile::open(arguments.model);
+  const auto [machine, chosen] = engine::preview_plan(file, arguments.settings);
+  (arguments.plan.json ? print_plan_json : print_plan)(file.name(), machine, chosen);
+  return 0;
+}
+
+}  // namespace varve::cli

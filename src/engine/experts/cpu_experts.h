@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/experts/store.h"
+
+namespace varve::engine {
+
+/// Does the CPU's share of the misses, and keeps track of how long that takes. One thread calls at a time.
+class CpuExperts {
+ public:
+  /// The host memory that it takes for experts that are read from the file.
+  static std::int64_t buffer_bytes(const ExpertShape& shape) { return kBatch * shape.largest_record(); }
+
+  /// How many experts' time some errands take. Each further row of an expert finds its weights unpacked.
+  static double work_of(int experts, int errands) { return experts + 0.25 * (errands - experts); }
+
+  /// All that it is given outlives it. `cpu` works on `threads`.
+  CpuExperts(const ExpertStore& store, const ExpertShape& shape, ops::Backend& cpu, ThreadPool& threads);
+
+  /// Times each layer that is in the arena.
+  void calibrate();
+
+  /// The arrays are those of ops::Mailbox.
+  void run(int layer, std::span<const ops::Errand> errands, const float* inputs, float* outputs);
+
+  /// For one expert of the layer, lately.
+  [[nodiscard]] double seconds(int layer) const { return seconds_[layer]; }
+
+ private:
+  static constexpr int kBatch = 16;
+
+  /// Computes the errands of at most kBatch experts that are not in the arena. Returns how many that were.
+  int run_from_file(int layer, std::span<const ops::Errand> errands, const float* inputs, float* outputs);
+  /// Errand i takes the stack's expert `ids_[i]`.
+  void multiply(const ops::FeedForward& stack, std::span<const ops::Errand> errands, const float* inputs,
+                float* outputs);
+
+  const ExpertStore* store_;
+  const ExpertShape* shape_;
+  ops::Backend* cpu_;
+  ThreadPool* threads_;
+  ops::Buffer buffer_;
+  std::vector<std::int32_t> ids_;
+  std::vector<float> ones_;
+  std::vector<float> rows_;
+  std::vector<double> seconds_;
+  std::vector<double> calibrated_;
+};
+
+}  // namespace varve::engine

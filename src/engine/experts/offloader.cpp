@@ -1,0 +1,240 @@
+#include "engine/experts/offloader.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace varve::engine {
+namespace {
+
+/// The card's own products of a layer take about this much longer than a trip through the mailbox.
+constexpr double kHeadStartSeconds = 10e-6;
+/// Admissions delay the misses that they meet on the link, so they get only this share of its idle time.
+constexpr double kAdmissionShare = 0.5;
+/// An expert that is not pinned costs the stepping thread a copy, and perhaps a wait for the disk.
+constexpr int kUnpinnedAdmissions = 4;
+
+int mailbox_rows(const model::Capacity& capacity) {
+  return std::max(capacity.generated_rows(), std::min(capacity.chunk, +Streamer::kShortTurn));
+}
+
+int most_errands(const ExpertShape& shape, const model::Capacity& capacity) {
+  return std::max(capacity.generated_rows() * shape.used, shape.experts * ops::kThinRows);
+}
+
+ops::Mailbox lay_out_mailbox(const ExpertShape& shape, std::int64_t width, const model::Capacity& capacity,
+                             model::Arena& arena) {
+  return {arena.take<ops::Mailbox::Signals>(1), arena.take<ops::Errand>(most_errands(shape, capacity)),
+          arena.take(mailbox_rows(capacity) * width), arena.take(most_errands(shape, capacity) * width)};
+}
+
+std::int64_t mailbox_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity) {
+  model::Arena arena;
+  lay_out_mailbox(shape, width, capacity, arena);
+  return arena.bytes();
+}
+
+}  // namespace
+
+std::int64_t Offloader::host_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity) {
+  // The CPU keeps a few more rows for each errand.
+  return 4 * mailbox_bytes(shape, width, capacity) + Sender::ring_bytes(shape) +
+         CpuExperts::buffer_bytes(shape);
+}
+
+Offloader::Directory::Directory(const ExpertShape& shape, int rows, std::byte* memory) {
+  model::Arena arena(memory);
+  places = arena.take<std::int32_t>(shape.keys());
+  orders = arena.take<ops::Orders>(shape.layers());
+  told_bytes = arena.bytes();
+  journal = arena.take<ops::Outcome>(std::int64_t{shape.layers()} * rows * shape.used);
+  bytes = arena.bytes();
+}
+
+Offloader::Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedForward>& stacks, int used,
+                     const model::Capacity& capacity, const Placement& placement, Device& device,
+                     std::byte* pool, std::int64_t most_pages_end)
+    : shape_(ExpertShape::of(stacks, used)),
+      placement_(placement),
+      card_(*device.backend),
+      host_(device.helper()),
+      link_(*card_.link()),
+      threads_(*device.threads),
+      pool_(pool),
+      store_(file, stacks),
+      // A cache that does not fill the pool keeps clear of the pages as far as it can.
+      cache_(shape_, placement.slots,
+             std::min(most_pages_end, spare_start() - shape_.slot_bytes(placement.slots)),
+             placement.per_layer),
+      sender_(store_, shape_, card_, pool),
+      cpu_(store_, shape_, host_, threads_),
+      directory_memory_{card_.allocate_staging(Directory(shape_, capacity.generated_rows(), nullptr).bytes),
+                        card_.allocate(Directory(shape_, capacity.generated_rows(), nullptr).bytes)},
+      on_host_(shape_, capacity.generated_rows(), directory_memory_[0].get()),
+      on_card_(shape_, capacity.generated_rows(), directory_memory_[1].get()),
+      mailbox_memory_(card_.allocate_staging(mailbox_bytes(shape_, stacks[0].gate.columns, capacity))),
+      mailbox_arena_(mailbox_memory_.get()),
+      mailbox_(lay_out_mailbox(shape_, stacks[0].gate.columns, capacity, mailbox_arena_)),
+      streamer_({shape_, store_, cache_, sender_, cpu_, card_, threads_, mailbox_, pool, placement.cpu_share},
+                capacity.chunk),
+      hand_off_(
+          mailbox_,
+          [this](int layer, std::span<const ops::Errand> errands) {
+            cpu_.run(layer, errands, mailbox_.inputs, mailbox_.outputs);
+          },
+          placement.patience) {}
+
+Offloader::~Offloader() { drain(); }
+
+/// Leaves nothing at work on the card.
+void Offloader::drain() {
+  hand_off_.release();
+  try {
+    card_.finish();
+    link_.finish();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next use of the card reports it
+  }
+}
+
+void Offloader::load(FunctionRef<void(std::int64_t)> progress) {
+  std::int64_t done = 0;
+  store_.load(placement_.layers_in_ram, host_, link_, threads_,
+              [&](std::int64_t bytes) { progress(done = bytes); });
+  link_bytes_per_second_ = sender_.measure_bytes_per_second(placement_.pool_bytes);
+  cpu_.calibrate();
+  while (true) {
+    cache_.review();
+    admissions_ = cache_.admit(std::numeric_limits<std::int64_t>::max());
+    if (admissions_.empty()) break;
+    send_admissions(&threads_);
+    complete_admissions();
+    progress(done);
+  }
+  traffic_ = {};
+}
+
+void Offloader::send_admissions(ThreadPool* threads) {
+  std::vector<Delivery> deliveries;
+  for (const Admission& admission : admissions_) {
+    const Delivery& delivery = deliveries.emplace_back(admission.key / shape_.experts,
+                                                       admission.key % shape_.experts, admission.place);
+    ++traffic_.admitted.experts;
+    traffic_.admitted.bytes += shape_.record_bytes[delivery.layer];
+  }
+  sender_.send(deliveries, threads);
+}
+
+void Offloader::complete_admissions() {
+  link_.finish();
+  cache_.arrive(std::exchange(admissions_, {}));
+}
+
+void Offloader::confine(std::int64_t begin, std::int64_t end) {
+  if (cache_.would_lend(begin, end)) complete_admissions();
+  cache_.confine(begin, end);
+}
+
+void Offloader::serve_pass(int rows, int chunks, std::int64_t pages_end, std::int64_t workspace_start,
+                           FunctionRef<void()> read) {
+  hand_off_.await_idle();
+  const std::int64_t buffer_bytes = Streamer::buffer_bytes(shape_, rows);
+  const int buffers = workspace_start - pages_end >= 2 * buffer_bytes ? 2 : 1;
+  const std::int64_t first_byte = workspace_start - buffers * buffer_bytes;
+  complete_admissions();
+  cache_.confine(pages_end, first_byte);
+  try {
+    streamer_.begin(rows, chunks, first_byte, buffers, link_bytes_per_second_);
+    read();
+    card_.finish();
+  } catch (...) {
+    drain();
+    throw;
+  }
+  streamer_.end();
+}
+
+void Offloader::give_orders(int rows) {
+  for (int layer = 0; layer < shape_.layers(); ++layer) {
+    ops::Orders& orders = on_host_.orders[layer];
+    const double record_seconds = static_cast<double>(shape_.record_bytes[layer]) / link_bytes_per_second_;
+    orders.cpu_cost = static_cast<float>(cpu_.seconds(layer) / record_seconds);
+    orders.head_start = static_cast<float>(kHeadStartSeconds / record_seconds);
+    if (const auto share = placement_.cpu_share)
+      orders = {.cpu_cost = (1 - *share) / std::max(*share, 1e-6F)};
+    if (store_.pinned(layer) == nullptr) orders = {};
+  }
+  cache_.offer({on_host_.orders, shape_.record_bytes.size()}, rows * shape_.used);
+  std::ranges::copy(cache_.places(), on_host_.places);
+  card_.upload(on_card_.places, on_host_.places, on_host_.told_bytes);
+}
+
+void Offloader::serve_step(int rows, std::int64_t pages_end, FunctionRef<void()> start) {
+  hand_off_.await_idle();
+  const auto began = std::chrono::steady_clock::now();
+  confine(pages_end, spare_start());
+  if (!admissions_.empty() && link_.is_idle()) complete_admissions();
+  const bool admits = admissions_.empty();
+  if (admits) admissions_ = cache_.admit(admission_bytes_);
+  try {
+    give_orders(rows);
+    hand_off_.begin();
+    start();
+    card_.download(on_host_.journal, on_card_.journal,
+                   sizeof(ops::Outcome) * shape_.layers() * rows * shape_.used);
+
+    // While the card works.
+    if (admits) send_admissions(nullptr);
+    cache_.review();
+    hand_off_.rest();
+    card_.finish();
+    hand_off_.end();
+  } catch (...) {
+    drain();
+    // The step may have replaced any of its victims, and the admissions may not have been sent.
+    cache_.arrive(std::exchange(admissions_, {}));
+    cache_.confine(0, 0);
+    throw;
+  }
+  settle(rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+}
+
+void Offloader::settle(int rows, double seconds) {
+  const std::int64_t fetched_before = traffic_.link.bytes;
+  const std::size_t picks = std::size_t{1} * rows * shape_.used;
+  Traffic::Tally* const tallies[] = {&traffic_.cache, &traffic_.link, &traffic_.cpu};
+  for (int layer = 0; layer < shape_.layers(); ++layer) {
+    const std::span journal(on_host_.journal + layer * picks, picks);
+    cache_.settle(layer, journal);
+    for (const ops::Outcome& outcome : journal) {
+      if (outcome.source == ops::Outcome::Source::kEarlierPick) continue;
+      Traffic::Tally& tally = *tallies[static_cast<int>(outcome.source)];
+      ++tally.experts;
+      tally.bytes += shape_.record_bytes[layer];
+    }
+  }
+  const double idle_bytes =
+      seconds * link_bytes_per_second_ - static_cast<double>(traffic_.link.bytes - fetched_before);
+  admission_bytes_ = store_.pinned_layers() < shape_.layers()
+                         ? kUnpinnedAdmissions * shape_.largest_record()
+                         : static_cast<std::int64_t>(kAdmissionShare * idle_bytes);
+}
+
+void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
+  if (step.kind == ops::RowKind::kPrompt) return streamer_.run(step, layer, op);
+  const ops::Offload offload{
+      .mailbox = mailbox_,
+      .generated = {.layer = layer,
+                    .is_last = layer + 1 == shape_.layers(),
+                    .places = on_card_.places,
+                    .orders = on_card_.orders + layer,
+                    .records = reinterpret_cast<const std::uint8_t*>(store_.pinned(layer)),
+                    .record_bytes = static_cast<int>(shape_.record_bytes[layer]),
+                    .pool = reinterpret_cast<std::uint8_t*>(pool_),
+                    .spare = static_cast<std::int32_t>(spare_start() / ops::kPlaceBytes),
+                    .journal = on_card_.journal + std::ptrdiff_t{layer} * step.size * shape_.used}};
+  ops::Experts located = op;
+  located.routed = as_records(op.routed, pool_, ops::kPlaceBytes);
+  located.offload = &offload;
+  card_.run(step, located);
+}
+
+}  // namespace varve::engine

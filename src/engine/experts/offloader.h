@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/device.h"
+#include "engine/experts/hand_off.h"
+#include "engine/experts/placement.h"
+#include "engine/experts/streamer.h"
+#include "model/network.h"
+
+namespace varve::engine {
+
+/// Runs a model's experts from the host, with a cache of them on the card.
+///
+/// The card's pool has KV pages at its start, the workspace of a prompt at its end, and the cache wherever
+/// those are not. Every `pages_end` below says how far the pages reach.
+class Offloader final : public model::ExpertSource {
+ public:
+  /// The host memory that it takes beyond the arena.
+  static std::int64_t host_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity);
+
+  /// The file, the device and the pool outlive it. `most_pages_end` is that of a full context.
+  Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedForward>& stacks, int used,
+            const model::Capacity& capacity, const Placement& placement, Device& device, std::byte* pool,
+            std::int64_t most_pages_end);
+  ~Offloader() override;
+
+  /// Reads the experts, measures the link and the CPU, and fills the cache as its ranking says.
+  void load(FunctionRef<void(std::int64_t)> progress);
+
+  /// Serves the pass of a prompt that `read` runs, which keeps the pool from `workspace_start` on.
+  void serve_pass(int rows, int chunks, std::int64_t pages_end, std::int64_t workspace_start,
+                  FunctionRef<void()> read);
+  /// Serves the step of generated rows that `start` queues. On return the card has finished.
+  void serve_step(int rows, std::int64_t pages_end, FunctionRef<void()> start);
+
+  void run(const ops::Step& step, int layer, const ops::Experts& op) override;
+
+  [[nodiscard]] const ExpertShape& shape() const { return shape_; }
+  [[nodiscard]] const ExpertStore& store() const { return store_; }
+  Ranking& ranking() { return cache_.ranking(); }
+  [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+  [[nodiscard]] double link_bytes_per_second() const { return link_bytes_per_second_; }
+
+ private:
+  /// What the card is told before a step, and what it tells after it. Both ends have one.
+  struct Directory {
+    Directory(const ExpertShape& shape, int rows, std::byte* memory);
+
+    std::int32_t* places;
+    ops::Orders* orders;
+    std::int64_t told_bytes;
+    ops::Outcome* journal;  ///< [layers, picks]
+    std::int64_t bytes;
+  };
+
+  [[nodiscard]] std::int64_t spare_start() const { return placement_.pool_bytes - shape_.spare_bytes(); }
+  void confine(std::int64_t begin, std::int64_t end);
+  void send_admissions(ThreadPool* threads);
+  void complete_admissions();
+  void give_orders(int rows);
+  void settle(int rows, double seconds);
+  void drain();
+
+  ExpertShape shape_;
+  Placement placement_;
+  ops::Backend& card_;
+  ops::Backend& host_;
+  ops::Link& link_;
+  ThreadPool& threads_;
+  std::byte* pool_;
+  ExpertStore store_;
+  ExpertCache cache_;
+  Sender sender_;
+  CpuExperts cpu_;
+
+  ops::Buffer directory_memory_[2];
+  Directory on_host_;
+  Directory on_card_;
+  ops::Buffer mailbox_memory_;
+  model::Arena mailbox_arena_;
+  ops::Mailbox mailbox_;
+  Streamer streamer_;
+
+  double link_bytes_per_second_ = 0;
+  std::vector<Admission> admissions_;
+  std::int64_t admission_bytes_ = 0;  ///< What the link has time for beside the next step.
+  Traffic traffic_;
+  HandOff hand_off_;  ///< Last, since its thread uses the rest.
+};
+
+}  // namespace varve::engine

@@ -1,0 +1,88 @@
+#include "engine/loader.h"
+
+#include <format>
+#include <limits>
+
+#include "engine/settings.h"
+
+namespace varve::engine {
+
+Machine machine_of(const Device& device) {
+  const ops::Backend& backend = *device.backend;
+  return {.description = device.description(),
+          .is_host = backend.is_host(),
+          .kv_format = backend.kv_format(),
+          .vram = backend.is_host() ? 0 : usable_vram(backend.memory()),
+          .ram = host_memory(),
+          .threads = device.threads->threads()};
+}
+
+std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const Settings& settings) {
+  using Kind = DeviceChoice::Kind;
+  const model::Geometry geometry = model::read_geometry(file);
+  check_settings(settings, geometry, file.name());
+  const DeviceChoice choice = DeviceChoice::parse(settings.device);
+  const bool imagines_card = settings.vram > 0 && choice.kind != Kind::kCpu &&
+                             choice.kind != Kind::kReference && resolved({}).kind == Kind::kCpu;
+  Machine machine =
+      machine_of(open_device(imagines_card ? DeviceChoice{Kind::kCpu} : choice, settings.threads));
+  if (imagines_card) {
+    machine = {.description = "a card",
+               .vram = std::numeric_limits<std::int64_t>::max(),
+               .ram = machine.ram,
+               .threads = machine.threads};
+    if (settings.ram > 0) machine.ram = {settings.ram, settings.ram};
+  }
+  const model::Weights weights(file, geometry, settings.hc_q8);
+  return {machine, plan_memory(geometry, WeightSizes::of(weights, geometry), settings, machine)};
+}
+
+void Loaded::save_ranking() const {
+  if (ranking_file) ranking_file->save(runner->offloader()->ranking());
+}
+
+Loaded load_model(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
+                  Device& device, FunctionRef<void(const Event&)> on_event) {
+  const auto note = [&](const std::string& text) { on_event({.kind = Event::Kind::kNote, .text = text}); };
+  const model::Weights weights(file, geometry, settings.hc_q8);
+  const WeightSizes sizes = WeightSizes::of(weights, geometry);
+  Loaded loaded{plan_memory(geometry, sizes, settings, machine_of(device))};
+  const Plan& plan = loaded.plan;
+  const auto prepare_ranking = [&](Ranking& ranking) {
+    if (settings.ranking_folder.empty()) return;
+    if (const auto problem = loaded.ranking_file.emplace(settings.ranking_folder, file).load(ranking))
+      note(*problem);
+  };
+
+  std::int64_t total = 0;
+  while (!loaded.runner) {
+    for (const std::string& text : plan.notes) note(text);
+    total =
+        plan.placement.home == Placement::Home::kDevice ? weights.bytes() : sizes.dense + plan.host.experts;
+    on_event({.kind = Event::Kind::kLoading, .done = 0, .total = total});
+    try {
+      loaded.runner = std::make_unique<Runner>(
+          file, geometry, Loading{plan.capacity, plan.placement, prepare_ranking}, device,
+          [&](std::int64_t done) {
+            on_event({.kind = Event::Kind::kLoading, .done = std::min(done, total), .total = total});
+          });
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::kOutOfMemory) throw;
+      Plan smaller = plan_memory(geometry, sizes, settings, machine_of(device));
+      if (smaller.vram() >= plan.vram()) throw;
+      note(std::format("another program took memory on the card, so Varve plans again with {} MiB",
+                       smaller.vram_limit >> 20));
+      loaded = {std::move(smaller)};
+    }
+  }
+  if (const Offloader* offloader = loaded.runner->offloader();
+      offloader != nullptr && offloader->store().pinned_layers() < plan.placement.layers_in_ram) {
+    note(std::format(
+        "the system pinned the experts of only {} layers of {}, so the others reach the card more slowly",
+        offloader->store().pinned_layers(), plan.placement.layers_in_ram));
+  }
+  on_event({.kind = Event::Kind::kLoading, .done = total, .total = total});
+  return loaded;
+}
+
+}  // namespace varve::engine

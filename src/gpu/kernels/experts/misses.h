@@ -1,0 +1,29 @@
+// The card's side of ops/offload.h.
+#pragma once
+
+#include "gpu/context.h"
+#include "ops/experts.h"
+
+namespace varve::gpu::VARVE_TARGET {
+
+/// The picks that the CPU computes.
+struct Errands {
+  const std::int32_t* count = nullptr;
+  const ops::Errand* list = nullptr;
+  std::uint32_t ticket = 0;  ///< What Signals::answered must reach before their outputs are there.
+};
+
+struct Served {
+  const std::int32_t* places = nullptr;  ///< [picks]; ops::kAbsent for an errand
+  Errands errands;
+};
+
+/// For generated rows: finds each pick in the cache, or fetches it, or hands it to the CPU.
+Served serve_misses(Context& context, int rows, const ops::Experts& op);
+
+/// Waits for the CPU, and copies its outputs to `routed`: at each pick's `order`, or at the pick if that is
+/// null.
+void collect_errands(Context& context, int rows, const ops::Experts& op, const Errands& errands,
+                     const std::int32_t* order, float* routed);
+
+}  // namespace varve::gpu::VARVE_TARGET

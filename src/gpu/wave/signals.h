@@ -1,0 +1,38 @@
+// Words in staging memory, by which a running kernel and the host order their other reads and writes there.
+#pragma once
+
+#include "gpu/wave/wave.h"
+
+#ifdef VARVE_SIMULATOR
+#include <atomic>
+#include <thread>
+#endif
+
+namespace varve::gpu::VARVE_TARGET::wave {
+
+/// The host then sees all that this thread wrote before, or its block before a barrier.
+VARVE_DEVICE void signal_host(std::uint32_t* word, std::uint32_t value) {
+#if defined(VARVE_SIMULATOR)
+  std::atomic_ref(*word).store(value, std::memory_order_release);
+#elif defined(VARVE_AMD)
+  __hip_atomic_store(word, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
+#else
+  asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+#endif
+}
+
+/// Waits for the word to reach `least`. This thread then sees what the host wrote before, and after a barrier
+/// its block does.
+VARVE_DEVICE void await_host(std::uint32_t* word, std::uint32_t least) {
+#if defined(VARVE_SIMULATOR)
+  while (std::atomic_ref(*word).load(std::memory_order_acquire) < least) std::this_thread::yield();
+#elif defined(VARVE_AMD)
+  while (__hip_atomic_load(word, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM) < least) continue;
+#else
+  for (std::uint32_t seen = 0; seen < least;) {
+    asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(seen) : "l"(word) : "memory");
+  }
+#endif
+}
+
+}  // namespace varve::gpu::VARVE_TARGET::wave

@@ -1,0 +1,46 @@
+#include "model/workspace.h"
+
+#include <algorithm>
+
+#include "model/capacity.h"
+
+namespace varve::model {
+namespace {
+
+constexpr std::int64_t kMiB = 1 << 20;
+
+/// A bound on what the hungriest op takes on a card. The tests hold the kernels to it.
+std::int64_t scratch_bytes(const Geometry& g, const PassShape& shape) {
+  const std::int64_t rows = round_up(shape.rows, 32);
+  const auto halves = [](int values) { return 2 * round_up(values, 128); };
+  const auto network = [&](int hidden) { return 4 * g.width + 8 * hidden + halves(hidden) + 32; };
+
+  const FeedForwardShape& feed = g.feed_forward;
+  const std::int64_t experts =
+      rows * (halves(g.width) + network(feed.shared_width) + feed.used * network(feed.expert_width));
+  const std::int64_t products =
+      rows * (halves(std::max(g.residual_width(), g.ngrams.width())) + 8 * g.mixer_rank + 1024);
+  const std::int64_t delta_net = rows * 4 * g.delta_net.channels();
+  // A few rows are cut into splits until they fill the card.
+  const std::int64_t heads = rows * 5 * g.attention.query_width();
+  const std::int64_t attention = 2 * heads + std::min(128 * heads, 32 * kMiB) + rows * shape.end / 8;
+  const std::int64_t indexer = g.indexer.width == 0 ? 0
+                                                    : rows * halves(g.indexer.query_width()) +
+                                                          std::min(2 * rows * (shape.end + 1024), 144 * kMiB);
+  return std::max({experts, products, delta_net, attention, indexer}) + kMiB / 8;
+}
+
+}  // namespace
+
+Workspace::Workspace(const Geometry& geometry, const PassShape& shape, std::byte* memory) {
+  Arena arena(memory);
+  chunks.assign(shape.chunks,
+                Activations(geometry, shape.rows, std::min(shape.rows, kPromptLogitRows), arena));
+  for (Activations& later : std::span(chunks).subspan(1)) later.take_lasting(geometry, shape.rows, arena);
+  const std::int64_t size = scratch_bytes(geometry, shape);
+  auto* start = arena.take<std::byte>(size);
+  if (memory != nullptr) scratch = {start, static_cast<std::size_t>(size)};
+  bytes = arena.bytes();
+}
+
+}  // namespace varve::model

@@ -1,0 +1,103 @@
+#include "engine/support/placements.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/plan.h"
+
+namespace varve::test {
+namespace {
+
+engine::ExpertShape shape_of(const gguf::ModelFile& file) {
+  const model::Geometry geometry = model::read_geometry(file);
+  return engine::WeightSizes::of(model::Weights(file, geometry), geometry).experts;
+}
+
+bool has_same_bits(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
+}
+
+}  // namespace
+
+engine::Placement cached(const std::filesystem::path& path, const model::Capacity& capacity, int slots,
+                         std::int64_t spare_bytes) {
+  const gguf::ModelFile file = gguf::ModelFile::open(path);
+  const model::Geometry geometry = model::read_geometry(file);
+  const engine::ExpertShape shape = shape_of(file);
+  const std::int64_t pages =
+      capacity.pages() * model::footprint(geometry, capacity, ops::KvFormat::kF16).page;
+  const std::int64_t for_prompts =
+      engine::chunk_workspace(geometry, capacity) + engine::Streamer::buffer_bytes(shape, capacity.chunk);
+  return {.home = engine::Placement::Home::kCached,
+          .layers_in_ram = shape.layers(),
+          .pool_bytes =
+              std::max(pages + for_prompts, std::max(pages, shape.slot_bytes(slots)) + shape.spare_bytes()) +
+              spare_bytes,
+          .slots = slots};
+}
+
+Logits converse(LoadedModel& model, int prompt_size, int decoded) {
+  constexpr int kWindow = 3;
+  constexpr int kTurn = 7;
+  const std::vector<Token> tokens =
+      random_tokens(prompt_size + decoded + kWindow + kTurn + 1, model.vocabulary(), 1);
+  Logits rows = model.run(std::span(tokens).first(prompt_size + decoded), prompt_size, prompt_size - 2);
+  const auto keep = [&](int /*position*/, std::span<float> logits) {
+    rows.emplace_back(logits.begin(), logits.end());
+  };
+  engine::Runner& runner = model.runner();
+  const engine::Feed window{0, std::span(tokens).subspan(runner.length(0), kWindow)};
+  keep(0, runner.step({&window, 1}));
+  while (runner.length(0) + 1 < std::ssize(tokens))
+    runner.read_pass(0, std::span(tokens).first(tokens.size() - 1), 0, keep);
+  keep(0, runner.step(0, tokens.back()));
+  return rows;
+}
+
+void expect_same_bits_wherever_experts_are(const std::filesystem::path& path,
+                                           const std::function<engine::Device()>& card, int chunk,
+                                           int decoded) {
+  const int prompt_size = 2 * chunk + chunk / 4;
+  const model::Capacity capacity{.context = prompt_size + decoded + 64, .chunk = chunk};
+  const auto run = [&](const engine::Placement& placement) {
+    LoadedModel model(path, card(), capacity, placement);
+    Logits logits = converse(model, prompt_size, decoded);
+    const engine::Offloader* offloader = model.runner().offloader();
+    return std::pair(logits, offloader != nullptr ? offloader->traffic() : engine::Traffic());
+  };
+  const Logits expected = run({}).first;
+  ASSERT_TRUE(std::ranges::all_of(expected.back(), [](float logit) { return std::isfinite(logit); }));
+  const auto check = [&](const char* name, const engine::Placement& placement) {
+    const auto [logits, traffic] = run(placement);
+    EXPECT_TRUE(std::ranges::equal(logits, expected, has_same_bits)) << name;
+    return traffic;
+  };
+
+  const engine::ExpertShape shape = shape_of(gguf::ModelFile::open(path));
+  const std::int64_t roomy = 2 * cached(path, capacity, 0).pool_bytes + shape.layer_bytes(2);
+  engine::Placement none = cached(path, capacity, 0);
+  none.cpu_share = 0;
+  EXPECT_GT(check("no cache, no room, all over the link", none).link.experts, 0);
+  none.cpu_share = 1;
+  const engine::Traffic on_cpu = check("no cache, all on the CPU", none);
+  EXPECT_GT(on_cpu.cpu.experts, 0);
+  EXPECT_EQ(on_cpu.cache.experts + on_cpu.link.experts, 0);
+
+  engine::Placement half = cached(path, capacity, shape.keys() / 2);
+  half.cpu_share = 0.5F;
+  const engine::Traffic shared = check("half cached and lent, misses shared", half);
+  EXPECT_GT(
+      std::min({shared.cache.experts, shared.link.experts, shared.cpu.experts, shared.admitted.experts}), 0);
+
+  engine::Placement few = cached(path, capacity, shape.keys() / 4, roomy);
+  few.per_layer = true;
+  few.layers_in_ram = 1;
+  check("a quarter cached by layers, mostly from the file, in passes of several chunks", few);
+
+  const engine::Traffic all = check("all cached", cached(path, capacity, shape.keys(), roomy));
+  EXPECT_EQ(all.link.experts + all.cpu.experts, 0);
+}
+
+}  // namespace varve::test
