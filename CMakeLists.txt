@@ -10,7 +10,7 @@ set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,un
 include(cmake/Options.cmake)
 
 # Each layer may include only those before it.
-foreach(layer base quant gguf text ops cpu gpu selftest model engine server cli)
+foreach(layer base quant gguf text ops cpu gpu selftest model engine hub server cli)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(examples)

@@ -1,0 +1,153 @@
+#include "hub/cache.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <format>
+#include <fstream>
+#include <tuple>
+#include <vector>
+
+#include "base/printable.h"
+#include "hub/selection.h"
+#include "hub/words.h"
+#include "varve/error.h"
+
+namespace varve::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string folder_name(std::string repository) {
+  return "models--" + repository.replace(repository.find('/'), 1, "--");
+}
+
+/// None if the folder cannot be read.
+template <class Iterator = fs::directory_iterator>
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (Iterator entry(folder, error); !error && entry != Iterator(); entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+bool has_size(const fs::path& path, std::int64_t bytes) {
+  std::error_code error;
+  return std::cmp_equal(fs::file_size(path, error), bytes) && !error;
+}
+
+std::vector<fs::path> latest_snapshots_first(const fs::path& repository) {
+  std::string main;
+  std::ifstream(repository / "refs/main") >> main;
+  std::vector<fs::path> snapshots = entries_of(repository / "snapshots");
+  std::ranges::sort(snapshots, std::greater(), [&](const fs::path& snapshot) {
+    std::error_code ignored;
+    return std::tuple(snapshot.filename() == main, fs::last_write_time(snapshot, ignored));
+  });
+  return snapshots;
+}
+
+std::optional<fs::path> find_in_snapshot(const fs::path& snapshot, const ModelName& name) {
+  std::vector<std::string> paths;
+  for (const fs::path& entry : entries_of<fs::recursive_directory_iterator>(snapshot)) {
+    if (std::error_code ignored; fs::is_regular_file(entry, ignored)) {
+      paths.push_back(entry.lexically_relative(snapshot));
+    }
+  }
+  try {
+    return snapshot / select_shards(paths, name).front();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// A name beside `path` from which a rename can replace it in one step.
+fs::path temporary_beside(const fs::path& path) {
+  fs::path temporary = path.parent_path() / std::format(".varve-{}", getpid());
+  fs::remove(temporary);
+  return temporary;
+}
+
+}  // namespace
+
+std::int64_t Cache::free_bytes() const {
+  fs::path existing = folder_;
+  std::error_code error;
+  while (existing.has_relative_path() && !fs::exists(existing, error)) existing = existing.parent_path();
+  const fs::space_info space = fs::space(existing, error);
+  return error ? 0 : static_cast<std::int64_t>(space.available);
+}
+
+std::optional<fs::path> Cache::find(const ModelName& name) const {
+  const std::string wanted = lower_case(folder_name(name.repository));
+  for (const fs::path& repository : entries_of(folder_)) {
+    if (lower_case(repository.filename().native()) != wanted) continue;
+    for (const fs::path& snapshot : latest_snapshots_first(repository)) {
+      if (auto model = find_in_snapshot(snapshot, name)) return model;
+    }
+  }
+  return std::nullopt;
+}
+
+fs::path Cache::repository_folder(const HubFile& file) const {
+  return folder_ / folder_name(file.repository);
+}
+
+fs::path Cache::blob_path(const HubFile& file) const {
+  return repository_folder(file) / "blobs" / file.digest;
+}
+
+fs::path Cache::lock_path(const HubFile& file) const {
+  return folder_ / ".locks" / folder_name(file.repository) / (file.digest + ".lock");
+}
+
+fs::path Cache::snapshot_path(const HubFile& file) const {
+  return repository_folder(file) / "snapshots" / file.commit / file.path;
+}
+
+void Cache::prepare(const HubFile& file) const try {
+  fs::create_directories(blob_path(file).parent_path());
+  fs::create_directories(lock_path(file).parent_path());
+  const fs::path probe = temporary_beside(blob_path(file));
+  fs::create_symlink(file.digest, probe);
+  fs::remove(probe);
+} catch (const fs::filesystem_error& error) {
+  throw Error(
+      std::format("cannot keep models in {}: {}", printable(folder_.native()), error.code().message()),
+      "set HF_HOME to a folder that you may write to, on a file system with symbolic links");
+}
+
+bool Cache::obtain_blob(const HubFile& file) const {
+  const fs::path blob = blob_path(file);
+  if (has_size(blob, file.bytes)) return true;
+  for (const fs::path& repository : entries_of(folder_)) {
+    const fs::path twin = repository / "blobs" / file.digest;
+    if (!has_size(twin, file.bytes)) continue;
+    fs::remove(blob);
+    std::error_code error;
+    fs::create_hard_link(fs::canonical(twin), blob, error);
+    if (!error) return true;
+  }
+  return false;
+}
+
+void Cache::publish(const HubFile& file) const {
+  const fs::path link = snapshot_path(file);
+  fs::create_directories(link.parent_path());
+  const fs::path new_link = temporary_beside(link);
+  fs::create_symlink(blob_path(file).lexically_relative(link.parent_path()), new_link);
+  fs::rename(new_link, link);
+
+  const fs::path ref = repository_folder(file) / "refs/main";
+  fs::create_directories(ref.parent_path());
+  const fs::path new_ref = temporary_beside(ref);
+  if (!(std::ofstream(new_ref) << file.commit << std::flush)) {
+    throw Error("cannot write " + printable(new_ref.native()), "check that its disk has room");
+  }
+  fs::rename(new_ref, ref);
+}
+
+}  // namespace varve::hub

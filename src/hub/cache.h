@@ -1,0 +1,55 @@
+// Hugging Face's cache, which its own clients and llama.cpp share:
+//
+//   models--OWNER--REPO/blobs/DIGEST            a whole, verified file
+//   models--OWNER--REPO/snapshots/COMMIT/PATH   a link to it
+//   models--OWNER--REPO/refs/main               the latest commit seen
+//   .locks/models--OWNER--REPO/DIGEST.lock      held while the blob is written
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "hub/names.h"
+
+namespace varve::hub {
+
+/// A file of a repository at one commit. Its names have passed the checks of names.h.
+struct HubFile {
+  std::string repository;
+  std::string commit;
+  std::string path;
+  std::string digest;  ///< SHA-256, or git's SHA-1 for a small file.
+  std::int64_t bytes = 0;
+};
+
+class Cache {
+ public:
+  explicit Cache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  [[nodiscard]] std::int64_t free_bytes() const;
+
+  /// The first shard of the model, from the latest snapshot that has all of them. Needs no network.
+  [[nodiscard]] std::optional<std::filesystem::path> find(const ModelName& name) const;
+
+  [[nodiscard]] std::filesystem::path blob_path(const HubFile& file) const;
+  [[nodiscard]] std::filesystem::path lock_path(const HubFile& file) const;
+  [[nodiscard]] std::filesystem::path snapshot_path(const HubFile& file) const;
+
+  /// Makes the folders for the file, and checks that they can hold links.
+  void prepare(const HubFile& file) const;
+  /// Whether its blob is there. One that another repository has becomes a hard link, so it is stored once.
+  [[nodiscard]] bool obtain_blob(const HubFile& file) const;
+  /// Links the blob into its snapshot, which becomes the latest.
+  void publish(const HubFile& file) const;
+
+ private:
+  [[nodiscard]] std::filesystem::path repository_folder(const HubFile& file) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace varve::hub

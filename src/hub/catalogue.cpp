@@ -1,0 +1,72 @@
+#include "hub/catalogue.h"
+
+#include <array>
+
+namespace varve::hub {
+namespace {
+
+constexpr std::string_view kIsta = "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF";
+constexpr std::string_view kCoder = "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-Coder-GGUF";
+constexpr std::string_view kSwift = "ukisai/Swift-1.5-Qwen3.8-Flash-Next-GSQ-RCO-GGUF";
+constexpr std::string_view kUnsloth = "unsloth/Qwen3.8-Flash-Next-GGUF";
+constexpr std::string_view kGgml = "ggml-org/Qwen3.8-Flash-Next-GGUF";
+constexpr std::string_view kMixture = "unsloth/Qwen3.6-35B-A3B-MTP-GGUF";
+constexpr std::string_view kMixtureWithoutDraft = "unsloth/Qwen3.6-35B-A3B-GGUF";
+constexpr std::string_view kDense = "unsloth/Qwen3.5-0.8B-GGUF";
+
+constexpr std::int64_t kMB = 1'000'000;
+constexpr std::int64_t kTable = 28'800 * kMB;
+constexpr std::int64_t kQ8Table = 54'400 * kMB;
+
+constexpr auto kPacks = std::to_array<Pack>({
+    {"flash-next:q2_0", kIsta, 66'424 * kMB, kTable, true, kUnsloth},
+    {"flash-next:iq2_xs", kIsta, 68'026 * kMB, kTable, true, kUnsloth},
+    {"flash-next:iq3_xxs", kIsta, 75'840 * kMB, kTable, true, kUnsloth},
+    {"flash-next:iq3_s", kIsta, 83'618 * kMB, kTable, true, kUnsloth},
+    {"flash-next:ud-iq3_xxs", kUnsloth, 83'626 * kMB, kTable},
+    {"flash-next:ud-iq4_xs", kUnsloth, 93'672 * kMB, kTable},
+    {"flash-next:ud-q4_k_xl", kUnsloth, 111'335 * kMB, kTable, true},
+    {"flash-next:ud-q5_k_xl", kUnsloth, 158'000 * kMB, kQ8Table},
+    {"flash-next:ud-q6_k_xl", kUnsloth, 169'000 * kMB, kQ8Table},
+    {"flash-next:q8_0", kUnsloth, 188'000 * kMB, kQ8Table},
+    // The type of their table is not known, so the smaller is assumed.
+    {"flash-next-ggml:q2_k", kGgml, 83'000 * kMB, kTable},
+    {"flash-next-ggml:iq4_nl", kGgml, 102'000 * kMB, kTable},
+    {"flash-next-ggml:q8_0", kGgml, 163'000 * kMB, kTable},
+    {"flash-next-coder:iq1_m", kCoder, 58'409 * kMB, kTable, false, kUnsloth},
+    {"flash-next-swift:q2_0", kSwift, 66'550 * kMB, kTable, false, kUnsloth},
+    {"flash-next-swift:iq2_xs", kSwift, 68'152 * kMB, kTable, false, kUnsloth},
+    {"qwen3.6-35b:ud-q4_k_xl", kMixture, 22'854 * kMB, 0, true},
+    {"qwen3.6-35b:ud-q6_k_xl", kMixture, 32'600 * kMB},
+    {"qwen3.6-35b:q8_0", kMixture, 37'800 * kMB},
+    {"qwen3.6-35b-no-mtp:ud-q4_k_xl", kMixtureWithoutDraft, 22'360 * kMB},
+    {"qwen3.5-0.8b:q4_k_m", kDense, 533 * kMB, 0, true},
+    {"qwen3.5-0.8b:q8_0", kDense, 812 * kMB, 0, true},
+});
+
+// For the KV cache and the activations; in RAM, for the system too.
+constexpr std::int64_t kSpareVram = 2'000 * kMB;
+constexpr std::int64_t kSpareRam = 3'000 * kMB;
+
+}  // namespace
+
+std::span<const Pack> catalogue() { return kPacks; }
+
+Fit fit_of(const Pack& pack, bool is_downloaded, const Machine& machine) {
+  const bool on_card = pack.resident_bytes() + kSpareVram <= machine.vram;
+  if (!on_card && pack.resident_bytes() + kSpareRam > machine.ram) return Fit::kNeedsMemory;
+  if (!is_downloaded && pack.bytes > machine.free_disk) return Fit::kNeedsDisk;
+  return on_card ? Fit::kOnCard : Fit::kInRam;
+}
+
+const Pack* recommend(std::span<const Fit> fits) {
+  const Pack* best = nullptr;
+  for (std::size_t i = 0; i < kPacks.size(); ++i) {
+    const Pack& pack = kPacks[i];
+    if (!pack.is_recommendable || (fits[i] != Fit::kOnCard && fits[i] != Fit::kInRam)) continue;
+    if (best == nullptr || pack.resident_bytes() > best->resident_bytes()) best = &pack;
+  }
+  return best;
+}
+
+}  // namespace varve::hub

@@ -1,0 +1,111 @@
+#include "hub/download/pull.h"
+
+#include <algorithm>
+#include <format>
+#include <set>
+#include <vector>
+
+#include "base/printable.h"
+#include "hub/download/listing.h"
+#include "hub/download/open_file.h"
+#include "hub/download/progress.h"
+#include "hub/download/transfer.h"
+#include "hub/selection.h"
+#include "hub/words.h"
+#include "varve/error.h"
+
+namespace varve::hub {
+namespace {
+
+constexpr std::int64_t kSpareDiskBytes = 100'000'000;
+
+/// The shards come first, so the model can run while its companions arrive.
+std::vector<HubFile> files_of(const Hub& hub, const ModelName& name) {
+  Connection connection(hub);
+  const Listing listing(connection, name.repository);
+  const std::vector<std::string> paths = listing.paths();
+  std::vector<HubFile> files;
+  for (const std::string& shard : select_shards(paths, name)) files.push_back(listing.file(shard));
+  if (!is_model_path(files.front().path)) return files;
+
+  if (const auto draft = select_draft(paths)) {
+    files.push_back(listing.file(*draft));
+  } else if (!name.draft_repository.empty()) {
+    // The model runs without it, so another publisher's repository must not stand in the way.
+    try {
+      const Listing other(connection, name.draft_repository);
+      if (const auto borrowed = select_draft(other.paths())) files.push_back(other.file(*borrowed));
+    } catch (const Error& error) {
+      say("note: going on without a draft layer: " + error.cause());
+    }
+  }
+  if (const auto mmproj = select_mmproj(paths)) files.push_back(listing.file(*mmproj));
+  return files;
+}
+
+struct Need {
+  std::int64_t bytes = 0;    ///< Of the files that are not whole.
+  std::int64_t started = 0;  ///< Of those, what earlier runs have fetched.
+};
+
+std::int64_t started_bytes(const Cache& cache, const HubFile& file) {
+  return std::min(PartialFile::bytes_on_disk(cache.blob_path(file)), file.bytes);
+}
+
+Need need_of(const Cache& cache, const std::vector<HubFile>& files) {
+  Need need;
+  std::set<std::string> counted;
+  for (const HubFile& file : files) {
+    cache.prepare(file);
+    if (cache.obtain_blob(file) || !counted.insert(file.digest).second) continue;
+    need.bytes += file.bytes;
+    need.started += started_bytes(cache, file);
+  }
+  return need;
+}
+
+void require_room(const Cache& cache, std::int64_t bytes) {
+  const std::int64_t free = cache.free_bytes();
+  if (bytes == 0 || bytes + kSpareDiskBytes <= free) return;
+  throw Error(std::format("the download needs {}, and {} has {} free", size_in_words(bytes + kSpareDiskBytes),
+                          printable(cache.folder().native()), size_in_words(free)),
+              "make room there, or set HF_HOME to a folder on a larger disk");
+}
+
+void fetch_blob(const Hub& hub, const Cache& cache, const HubFile& file, Progress& progress) {
+  const std::int64_t counted = started_bytes(cache, file);
+  const OpenFile lock(cache.lock_path(file));
+  if (!lock.try_lock()) {
+    say("waiting for another download of " + file.path);
+    lock.lock();
+  }
+  if (cache.obtain_blob(file)) return progress.skip(file.bytes - counted);
+
+  PartialFile partial(cache.blob_path(file), file.bytes);
+  progress.skip(partial.received() - counted);
+  say(std::format(
+      "fetching {} ({}{})", file.path, size_in_words(file.bytes),
+      partial.received() > 0 ? ", of which " + size_in_words(partial.received()) + " is here" : ""));
+  transfer(hub, file, partial, progress);
+}
+
+}  // namespace
+
+std::filesystem::path pull(const Hub& hub, const Cache& cache, const ModelName& name) {
+  const std::vector<HubFile> files = files_of(hub, name);
+  const Need need = need_of(cache, files);
+  require_room(cache, need.bytes - need.started);
+
+  Progress progress(need.started, need.bytes);
+  for (const HubFile& file : files) {
+    if (cache.obtain_blob(file)) {
+      say(file.path + " is already here");
+    } else {
+      fetch_blob(hub, cache, file, progress);
+    }
+    cache.publish(file);
+  }
+  return cache.snapshot_path(files.front());
+}
+
+}  // namespace varve::hub

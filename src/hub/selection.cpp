@@ -1,0 +1,127 @@
+#include "hub/selection.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <format>
+#include <initializer_list>
+#include <ranges>
+#include <set>
+
+#include "gguf/paths.h"
+#include "hub/words.h"
+#include "varve/error.h"
+
+namespace varve::hub {
+namespace {
+
+/// Each model goes by the path of its first shard.
+using Models = std::set<std::string>;
+
+std::string folded_file_name(const std::string& path) { return lower_case(path.substr(path.rfind('/') + 1)); }
+
+bool is_draft_path(const std::string& path) {
+  const std::string name = folded_file_name(path);
+  return name.ends_with(".gguf") && name.starts_with("mtp");
+}
+
+bool is_mmproj_path(const std::string& path) {
+  const std::string name = folded_file_name(path);
+  return name.ends_with(".gguf") && name.find("mmproj") != std::string::npos;
+}
+
+std::string first_shard(const std::string& path) {
+  const auto shard = gguf::ShardPath::parse(path);
+  return shard ? shard->sibling(1).string() : path;
+}
+
+/// As a whole word: Q2_K is not in Q2_K_L, nor F16 in BF16.
+bool has_label(const std::string& path, const std::string& label) {
+  const std::string text = "/" + lower_case(path) + "/";
+  for (std::size_t at = text.find(label, 1); at != std::string::npos; at = text.find(label, at + 1)) {
+    if (std::string_view("-._/").find(text[at - 1]) != std::string_view::npos &&
+        std::string_view("-./").find(text[at + label.size()]) != std::string_view::npos) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Models models_with_label(Models models, const std::string& label) {
+  std::erase_if(models, [&](const std::string& path) { return !has_label(path, label); });
+  // Q6_K_XL may stand for Unsloth's UD-Q6_K_XL, unless there is a plain one too.
+  Models plain = models;
+  std::erase_if(plain, [&](const std::string& path) { return has_label(path, "ud-" + label); });
+  return plain.empty() ? models : plain;
+}
+
+std::string choices(const Models& models) {
+  constexpr std::size_t kListedModels = 40;
+  std::string remedy = "after the repository and a colon, name one of these, or its quantisation:";
+  for (const std::string& model : models | std::views::take(kListedModels)) remedy += "\n    " + model;
+  return models.size() > kListedModels ? remedy + "\n    ..." : remedy;
+}
+
+std::string select_model(std::span<const std::string> paths, const ModelName& name) {
+  const std::string quant = lower_case(name.quant);
+  Models models;
+  for (const std::string& path : paths) {
+    if (lower_case(path) == quant) return path;
+    if (is_model_path(path)) models.insert(first_shard(path));
+  }
+  if (models.empty()) {
+    throw Error(name.repository + " holds no GGUF model", "name a repository that does; most end in -GGUF");
+  }
+  const Models found = quant.empty() ? models : models_with_label(models, quant);
+  if (found.empty()) throw Error(std::format("{} has no {}", name.repository, name.quant), choices(models));
+  if (found.size() > 1) {
+    throw Error(std::format("{} holds {} models{}", name.repository, found.size(),
+                            quant.empty() ? "" : " called " + name.quant),
+                choices(found));
+  }
+  return *found.begin();
+}
+
+/// The last, empty label takes any companion.
+std::optional<std::string> select_companion(std::span<const std::string> paths,
+                                            bool (*is_companion)(const std::string&),
+                                            std::initializer_list<std::string> labels) {
+  for (const std::string& label : labels) {
+    const auto found = std::ranges::find_if(paths, [&](const std::string& path) {
+      return is_companion(path) && (label.empty() || has_label(path, label));
+    });
+    if (found != paths.end()) return *found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_model_path(const std::string& path) {
+  return folded_file_name(path).ends_with(".gguf") && !is_draft_path(path) && !is_mmproj_path(path);
+}
+
+std::vector<std::string> select_shards(std::span<const std::string> paths, const ModelName& name) {
+  const std::string model = select_model(paths, name);
+  const auto split = gguf::ShardPath::parse(model);
+  if (!split) return {model};
+  const int count = std::max(split->count, 1);
+  std::vector<std::string> shards;
+  for (int number = 1; number <= count; ++number) {
+    shards.push_back(split->sibling(number));
+    if (std::ranges::find(paths, shards.back()) == paths.end()) {
+      throw Error(std::format("{} lacks the shard {}", name.repository, shards.back()),
+                  "its upload may be unfinished: try again later, or take another quantisation");
+    }
+  }
+  return shards;
+}
+
+std::optional<std::string> select_draft(std::span<const std::string> paths) {
+  return select_companion(paths, is_draft_path, {"shared-q8_0", "q8_0", "shared", ""});
+}
+
+std::optional<std::string> select_mmproj(std::span<const std::string> paths) {
+  return select_companion(paths, is_mmproj_path, {"bf16", "f16", "q8_0", ""});
+}
+
+}  // namespace varve::hub
