@@ -13,6 +13,8 @@
 
 #include "cli/commands.h"
 #include "cli/demo_model.h"
+#include "cli/installation.h"
+#include "cli/named_model.h"
 #include "cli/terminal.h"
 
 namespace varve::cli {
@@ -223,7 +225,7 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
     CLI::App* command = commands.emplace_back(app.add_subcommand(name, help), run).first;
     command->add_option_function<std::string>(
         "MODEL", [&arguments](const std::string& path) { arguments.model = path; },
-        "A GGUF file, any of its shards, or their folder [the demo model]");
+        "A GGUF file, any of its shards, their folder, or a name for pull [the demo model]");
     return *command;
   };
   const auto add_with_engine = [&](const std::string& name, Command run,
@@ -261,6 +263,11 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
   add("inspect", inspect, "Show what a model's file holds")
       .add_flag("--tensors", arguments.inspect.tensors, "List every tensor");
 
+  CLI::App* download = app.add_subcommand("pull", "Download a model, or list those that fit this machine");
+  download->add_option("NAME", arguments.pull.name,
+                       "A name from the list, or OWNER/REPO:QUANT on Hugging Face");
+  commands.emplace_back(download, pull);
+
   CLI::App* check =
       app.add_subcommand("selftest", "Check every kernel against its reference on this machine");
   add_device_flags(*check, arguments.settings);
@@ -271,6 +278,7 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv) {
+  use_system_terminfo();
   Arguments arguments;
   CLI::App app("Varve runs Qwen3.8-Flash-Next and its siblings from their GGUF files.", "varve");
   app.set_version_flag("--version", "varve " VARVE_VERSION);
@@ -287,7 +295,9 @@ int run_command_line(int argc, const char* const* argv) {
 
   for (const auto& [command, run] : commands) {
     if (!command->parsed()) continue;
-    if (run != selftest && command->count("MODEL") == 0) arguments.model = demo_model();
+    if (const CLI::Option* model = command->get_option_no_throw("MODEL")) {
+      arguments.model = model->empty() ? demo_model() : named_model(arguments.model);
+    }
     return run(arguments);
   }
   std::cerr << app.help();

@@ -53,6 +53,10 @@ struct Arguments {
   } plan;
 
   struct {
+    std::optional<std::string> name;
+  } pull;
+
+  struct {
     engine::BenchmarkSettings tests;
     bool json = false;
   } bench;

@@ -11,6 +11,7 @@ int inspect(const Arguments& arguments);
 int logits(const Arguments& arguments);
 int perplexity(const Arguments& arguments);
 int plan(const Arguments& arguments);
+int pull(const Arguments& arguments);
 int selftest(const Arguments& arguments);
 int serve(const Arguments& arguments);
 int serve_stdio(const Arguments& arguments);

@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "cli/installation.h"
 #include "varve/error.h"
 
 namespace varve::cli {
@@ -10,11 +11,12 @@ std::filesystem::path demo_model() {
   namespace fs = std::filesystem;
   const fs::path demo = "demo/tiny-flash-Q4.gguf";
   std::error_code ignored;
-  const fs::path above_bin = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
-  for (const fs::path& root : {above_bin, above_bin.parent_path(), fs::path(VARVE_SOURCE_DIR)}) {
+  const fs::path above_bin = program_folder().parent_path();
+  const fs::path installed = above_bin / "share/varve";
+  for (const fs::path& root : {installed, above_bin, above_bin.parent_path(), fs::path(VARVE_SOURCE_DIR)}) {
     if (fs::exists(root / demo, ignored)) return root / demo;
   }
-  throw Error("no model was named, and the demo model is not at " + (above_bin / demo).string(),
+  throw Error("no model was named, and the demo model is not at " + (installed / demo).string(),
               "name a GGUF file after the command");
 }
 

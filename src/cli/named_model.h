@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+
+namespace varve::cli {
+
+/// The path that MODEL stands for. A name of the catalogue, or OWNER/REPO:QUANT, is looked up in the cache,
+/// unless a file has that name. If it is not there, a person at a terminal is offered the download.
+std::filesystem::path named_model(const std::filesystem::path& model);
+
+}  // namespace varve::cli

@@ -1,0 +1,93 @@
+"""A model's name in place of its file, and the list that `varve pull` prints."""
+
+import os
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+from mock_hub import PROGRAM, HubTest
+
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
+REPOSITORY = "unsloth/Qwen3.5-0.8B-GGUF"
+SHARDS = {f"Q4_K_M/{path.name}": path for path in FIXTURES.glob("micro-merged-*.gguf")}
+DEMO = FIXTURES.parents[1] / "demo/tiny-flash-Q4.gguf"
+QUESTION = r"qwen3.5-0.8b \(533.0 MB\) is not downloaded yet.*\[y/N\] "
+
+
+class NamedModelTest(HubTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.hub.repositories[REPOSITORY] = {"Qwen3.5-0.8B-Q4_K_M.gguf": DEMO.read_bytes()}
+
+    def fill_cache(self) -> Path:
+        """As another client would have. Returns the snapshot."""
+        repository = self.cache / "models--unsloth--Qwen3.5-0.8B-GGUF"
+        snapshot = repository / "snapshots" / ("ab" * 20)
+        (snapshot / "Q4_K_M").mkdir(parents=True)
+        (repository / "blobs").mkdir()
+        for digit, (path, source) in enumerate(SHARDS.items()):
+            shutil.copy(source, repository / "blobs" / (str(digit) * 64))
+            (snapshot / path).symlink_to(f"../../../blobs/{str(digit) * 64}")
+        return snapshot
+
+    def chat_at_a_terminal(self, answer: bytes) -> tuple[subprocess.Popen[str], int]:
+        user, program = self.open_terminal()
+        process = self.start(["chat", "qwen3.5-0.8b", "-p", "What is 47 + 38?", "--temp", "0"], program)
+        self.await_text(user, QUESTION)
+        self.assertEqual(self.hub.requests, [])
+        os.write(user, answer)
+        return process, user
+
+    def test_finds_what_the_cache_holds_without_the_network(self) -> None:
+        self.fill_cache()
+        for name in ("Qwen3.5-0.8B", "qwen3.5-0.8b:Q4_K_M", f"hf.co/{REPOSITORY.lower()}:q4_k_m"):
+            self.assertIn("qwen4exp", self.finish(self.start(["inspect", name])))
+        self.assertEqual(self.hub.requests, [])
+
+    def test_tells_a_script_how_to_fetch_a_model_that_lacks_a_shard(self) -> None:
+        (self.fill_cache() / max(SHARDS)).unlink()
+        self.refuse(["chat", "qwen3.5-0.8b", "-p", "Hi"], "varve pull qwen3.5-0.8b")
+        self.assertEqual(self.hub.requests, [])
+
+    def test_offers_the_download_and_then_answers(self) -> None:
+        process, _ = self.chat_at_a_terminal(b"Y\n")
+        answer = self.finish(process)
+        self.assertIn("85", answer)
+        self.assertNotIn(".gguf", answer)
+
+    def test_fetches_nothing_without_a_yes(self) -> None:
+        for answer in (b"n\n", b"\n", b"\x04"):
+            self.finish(self.chat_at_a_terminal(answer)[0], 1)
+        self.assertEqual(self.hub.requests, [])
+
+    def test_ends_if_the_download_fails(self) -> None:
+        self.hub.repositories.clear()
+        process, user = self.chat_at_a_terminal(b"yes\n")
+        self.finish(process, 1)
+        self.await_text(user, "answered 401")
+
+    def test_takes_a_file_before_a_name(self) -> None:
+        (self.home / "flash-next").symlink_to(DEMO)
+        self.assertIn("qwen4exp", self.finish(self.start(["inspect", "flash-next"])))
+        self.refuse(["inspect", "models/absent.gguf"], "No such file")
+        self.refuse(["inspect", "flash-next:q9"], "varve pull lists")
+
+    def test_lists_the_packs_without_the_network(self) -> None:
+        self.fill_cache()
+        listing = self.finish(self.start(["pull"]))
+        self.assertRegex(listing, r"(?m)^flash-next:iq3_s +83.6 GB +54.8 GB  (on the card|in RAM|no: \w+)$")
+        self.assertRegex(listing, r"(?m)^qwen3.5-0.8b:q4_k_m .*  (on the card|in RAM) +downloaded$")
+        recommended = listing.split("Recommended: varve pull ")[1].strip()
+        self.assertRegex(listing, rf"(?m)^{recommended} .*  (on the card|in RAM)")
+        self.assertEqual(self.hub.requests, [])
+
+    def test_says_so_if_the_downloader_was_left_behind(self) -> None:
+        alone = shutil.copy(PROGRAM, self.home)
+        result = subprocess.run([alone, "pull", "flash-next"], env=self.environment, text=True, capture_output=True)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(f"cannot start {self.home}/varve-pull", result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
