@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(varve VERSION 0.1.0 LANGUAGES CXX)
 
-option(VARVE_TESTS "Build the tests and the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(VARVE_PROGRAMS "Build and install the programs too, and not just the library" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+cmake_dependent_option(VARVE_TESTS "Build the tests and the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL}
+                       VARVE_PROGRAMS OFF)
 option(VARVE_CUDA "Build the CUDA back end" OFF)
 option(VARVE_HIP "Build the HIP back end, for AMD cards" OFF)
 option(VARVE_FUZZ "Build the fuzz targets; needs clang" OFF)
@@ -10,10 +13,21 @@ set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,un
 include(cmake/Options.cmake)
 
 # Each layer may include only those before it.
-foreach(layer base quant gguf text ops cpu gpu selftest model engine hub server cli)
+foreach(layer base quant gguf text ops cpu gpu selftest model engine)
   add_subdirectory(src/${layer})
 endforeach()
-add_subdirectory(examples)
+target_compile_features(varve_engine INTERFACE cxx_std_20)
+
+if(VARVE_PROGRAMS)
+  foreach(layer hub server cli)
+    add_subdirectory(src/${layer})
+  endforeach()
+  add_subdirectory(examples)
+  include(cmake/Install.cmake)
+else()
+  # A project that takes Varve in builds only what it links.
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
 
 if(VARVE_TESTS)
   enable_testing()

@@ -12,7 +12,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # Most of a file's time goes to the standard library's templates, which the files of a batch share.
-option(CMAKE_UNITY_BUILD "Compile a library's files in batches" ON)
+# It stays out of the cache, where it would reach a project that takes Varve in.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 # g++ takes a batched source file for a header, where this would matter.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)

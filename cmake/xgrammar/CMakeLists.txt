@@ -31,3 +31,12 @@ add_library(xgrammar STATIC $<TARGET_OBJECTS:matching> $<TARGET_OBJECTS:reading>
 
 install(DIRECTORY ${SOURCE}/include/xgrammar ${SOURCE}/3rdparty/dlpack/include/dlpack TYPE INCLUDE)
 install(TARGETS xgrammar DESTINATION lib)
+
+# For Varve's archive. picojson's licence is the comment that opens its header.
+file(READ ${SOURCE}/3rdparty/picojson/picojson.h picojson)
+string(FIND "${picojson}" "#pragma once" end)
+string(SUBSTRING "${picojson}" 0 ${end} picojson)
+file(WRITE ${PROJECT_BINARY_DIR}/LICENSE.picojson "${picojson}")
+install(FILES ${SOURCE}/LICENSE ${SOURCE}/NOTICE ${PROJECT_BINARY_DIR}/LICENSE.picojson
+        DESTINATION share/licenses/xgrammar)
+install(FILES ${SOURCE}/3rdparty/dlpack/LICENSE DESTINATION share/licenses/xgrammar RENAME LICENSE.dlpack)

@@ -278,7 +278,7 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv) {
-  use_system_terminfo();
+  use_installed_terminfo();
   Arguments arguments;
   CLI::App app("Varve runs Qwen3.8-Flash-Next and its siblings from their GGUF files.", "varve");
   app.set_version_flag("--version", "varve " VARVE_VERSION);

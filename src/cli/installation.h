@@ -8,7 +8,8 @@ namespace varve::cli {
 /// The folder that holds the executable, past any links to it.
 std::filesystem::path program_folder();
 
-/// The ncurses that comes with Varve knows terminals only from the machine that built it.
-void use_system_terminfo();
+/// Shows ncurses the descriptions of terminals that are installed with Varve. Its own path to them is that of
+/// the build, and the system's lie in folders that it names differently.
+void use_installed_terminfo();
 
 }  // namespace varve::cli
