@@ -42,7 +42,7 @@ struct FeedForward {
 };
 
 /// In a prompt on a card, an expert with at most this many rows is thinly used.
-constexpr int kThinRows = 4;
+constexpr int kThinRows = 8;
 
 /// output = sum_i(weights[i] routed[ids[i]](input)) + sigmoid(shared_logit) shared(input)
 ///

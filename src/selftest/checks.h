@@ -48,5 +48,7 @@ void add_attention_checks(std::vector<Check>& checks, ops::RowKind kind);
 
 /// Adds those of ops/exact_expert.h.
 void add_exact_checks(std::vector<Check>& checks);
+/// Adds those of ops/offload.h, for a card.
+void add_offload_checks(std::vector<Check>& checks);
 
 }  // namespace varve::selftest

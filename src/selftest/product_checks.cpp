@@ -78,6 +78,43 @@ class Mixture {
     return bench.read(op.output, size_ * kColumns);
   }
 
+  /// One row whose experts are on the host: the card fetches the first, and takes the second's output as if
+  /// from the CPU.
+  std::vector<float> run_with_misses(Workbench& bench) const {
+    const ops::FeedForward stack{gate_.view(), up_.view(), down_.view()};
+    const auto record_bytes = static_cast<int>(stack[0].bytes());
+    auto* pool = bench.blank<std::uint8_t>(record_bytes);
+    ops::Experts op{.input = bench.copy(input_),
+                    .routed = stack,
+                    .routing = {kUsed, bench.copy(ids_), bench.copy(weights_)},
+                    .output = bench.blank(kColumns)};
+    std::vector<std::uint8_t> record;
+    for (ops::Matrix* matrix : {&op.routed.gate, &op.routed.up, &op.routed.down}) {
+      const ops::Matrix first = (*matrix)[0];
+      matrix->data = pool + record.size();
+      record.insert(record.end(), first.data, first.data + first.bytes());
+    }
+    std::vector<float> from_cpu(kColumns);
+    ops::exact::routed_sum(stack, {&ids_[1], 1}, std::vector{1.0F}, input_, from_cpu);
+
+    const ops::Offload offload{.mailbox = {bench.stage(std::vector<ops::Mailbox::Signals>{{.answered = 1}}),
+                                           bench.stage(std::vector<ops::Errand>(1)),
+                                           bench.stage(std::vector<float>(kColumns)), bench.stage(from_cpu)},
+                               .generated = {.places = bench.copy(std::vector(kExperts, ops::kAbsent)),
+                                             .orders = bench.copy(std::vector<ops::Orders>{{.cpu_cost = 1}}),
+                                             .records = bench.stage(record),
+                                             .record_bytes = record_bytes,
+                                             .pool = pool,
+                                             .journal = bench.blank<ops::Outcome>(kUsed)}};
+    op.offload = &offload;
+    bench->run({RowKind::kGenerated, 1}, op);
+    std::vector<float> output = bench.read(op.output, kColumns);
+    output.insert(output.end(), offload.mailbox.inputs, offload.mailbox.inputs + kColumns);
+    return output;
+  }
+
+  [[nodiscard]] const std::vector<float>& input() const { return input_; }
+
   [[nodiscard]] std::vector<float> exact() const {
     std::vector<float> output(input_.size());
     for (int row = 0; row < size_; ++row) {
@@ -134,6 +171,18 @@ void add_product_checks(std::vector<Check>& checks, RowKind kind) {
   }
   checks.push_back({name_of("Experts", kind, "with a shared one"),
                     [=](Workbench& bench) { return experts(bench, kind, Type::Q4_K, size); }});
+}
+
+void add_offload_checks(std::vector<Check>& checks) {
+  checks.push_back(
+      {name_of("Experts", RowKind::kGenerated, "from the host"),
+       [](Workbench& bench) { return std::vector<Output>{{Mixture(Type::Q4_K, 1).run_with_misses(bench)}}; },
+       [](Workbench& /*bench*/) {
+         const Mixture mixture(Type::Q4_K, 1);
+         std::vector<float> values = mixture.exact();
+         values.insert(values.end(), mixture.input().begin(), mixture.input().end());
+         return std::vector<Output>{{values}};
+       }});
 }
 
 void add_exact_checks(std::vector<Check>& checks) {

@@ -43,6 +43,7 @@ int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& repor
     for (const ops::RowKind kind : {ops::RowKind::kGenerated, ops::RowKind::kPrompt}) add(checks, kind);
   }
   add_exact_checks(checks);
+  if (!backend->is_host()) add_offload_checks(checks);
 
   int failed = 0;
   for (const Check& check : checks) {

@@ -36,6 +36,15 @@ class Workbench {
     return static_cast<T*>(make_array(values.data(), values.size() * sizeof(T)));
   }
 
+  /// A copy in staging memory, without guards.
+  template <class T>
+  T* stage(const std::vector<T>& values) {
+    auto* array = reinterpret_cast<T*>(
+        buffers_.emplace_back(backend_->allocate_staging(values.size() * sizeof(T))).get());
+    std::uninitialized_copy(values.begin(), values.end(), array);
+    return array;
+  }
+
   template <class T>
   std::vector<T> read(const T* array, std::int64_t count) {
     std::vector<T> values(count);

@@ -44,6 +44,7 @@ RC_GTEST_PROP(PagePool, NeverSharesLosesOrMovesAPage, ()) {
         RC_ASSERT(page >= 0 && page < pages && held.insert(page).second);
     }
     RC_ASSERT(std::ssize(held) + pool.free_pages() == pages);
+    RC_ASSERT(pool.extent() == (held.empty() ? 0 : *held.rbegin() + 1));
   }
 }
 

@@ -3,9 +3,11 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <cmath>
 #include <sstream>
 
 #include "engine/device.h"
+#include "engine/settings.h"
 #include "engine/support/errors.h"
 #include "engine/support/flash_next.h"
 
@@ -14,54 +16,150 @@ namespace {
 
 using test::flash_next;
 using test::refuses_with;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Home = Placement::Home;
 
 constexpr std::int64_t kGiB = std::int64_t{1} << 30;
 
-DeviceFacts card(std::int64_t free_bytes) {
-  return {.description = "cuda:0 (Test)", .memory = {free_bytes, free_bytes}};
+/// Of Flash-Next IQ3_S, roughly.
+WeightSizes flash_sizes() {
+  WeightSizes sizes{
+      .dense = 4'200'000'000, .experts = {.experts = 512, .used = 10}, .tables = 29'000'000'000};
+  for (int layer = 0; layer < 48; ++layer)
+    sizes.experts.record_bytes.push_back((7000 + layer % 3 * 1000) * 256L);
+  return sizes;
+}
+
+Machine pc(std::int64_t vram, std::int64_t ram = 64 * kGiB) {
+  return {.description = "cuda:0 (Test)", .vram = vram, .ram = {ram - 3 * kGiB, ram}, .threads = 6};
+}
+
+Machine cpu_alone(std::int64_t ram) { return {.is_host = true, .ram = {ram, ram}}; }
+
+Plan flash_plan(const Settings& settings, const Machine& machine) {
+  return plan_memory(flash_next(), flash_sizes(), settings, machine);
 }
 
 TEST(Plan, FlashNextTakesUnder3GBBeyondWeightsAndCache) {
-  const Plan plan = plan_memory(flash_next(), 50 * kGiB, {.context = 32768}, 1, card(78 * kGiB));
+  const Plan plan = flash_plan({.context = 32768, .kv = "f16"}, pc(78 * kGiB));
+  EXPECT_EQ(plan.placement.home, Home::kDevice);
   EXPECT_EQ(plan.capacity.chunk, 4096);
-  EXPECT_EQ(plan.footprint.pages, std::int64_t{32768} * (24576 + 768));
-  EXPECT_LT(plan.footprint.slots + plan.footprint.activations, 1'400'000'000);
-  EXPECT_LT(plan.bytes() - plan.weights - plan.footprint.pages, 3'000'000'000);
+  EXPECT_EQ(plan.device.kv, std::int64_t{32768} * (24576 + 768));
+  EXPECT_LT(plan.vram() - plan.device.dense - plan.device.experts - plan.device.kv, 3'000'000'000);
+}
+
+TEST(Plan, AGamingPcGetsAnAgentsContextAndACacheInAllTheRest) {
+  const Plan plan = flash_plan({}, pc(12 * kGiB));
+  EXPECT_EQ(plan.placement.home, Home::kCached);
+  EXPECT_EQ(plan.capacity.context, 131072);
+  EXPECT_EQ(plan.capacity.chunk, 4096);
+  EXPECT_EQ(plan.capacity.kv_format, ops::KvFormat::kInt8);
+  EXPECT_EQ(plan.placement.layers_in_ram, 48);
+  EXPECT_GT(plan.device.cache, 7 * kGiB);
+  EXPECT_TRUE(plan.notes.empty());
+}
+
+TEST(Plan, SaysWhatItGaveUp) {
+  EXPECT_THAT(flash_plan({.expert_cache = 20000}, pc(12 * kGiB)).notes,
+              ElementsAre(HasSubstr("--expert-cache 20000 does not fit")));
+  EXPECT_THAT(flash_plan({}, pc(7 * kGiB)).notes, ElementsAre(HasSubstr("since 131072 do not fit")));
+  EXPECT_THAT(flash_plan({}, pc(12 * kGiB, 32 * kGiB)).notes,
+              ElementsAre(testing::ContainsRegex("read from the file.* ms to a token")));
 }
 
 TEST(Plan, WeightsOnTheHostMayExceedItsMemory) {
-  const DeviceFacts host{.is_host = true, .memory = {.free_bytes = 0, .total_bytes = 8 * kGiB}};
-  EXPECT_EQ(plan_memory(flash_next(), 50 * kGiB, {.context = 32768}, 1, host).capacity.chunk, 512);
+  EXPECT_EQ(flash_plan({.context = 32768}, cpu_alone(8 * kGiB)).capacity.chunk, 512);
+  const Plan capped = flash_plan({.ram = 24 * kGiB}, cpu_alone(64 * kGiB));
+  EXPECT_EQ(capped.placement.home, Home::kMapped);
+  EXPECT_GT(capped.placement.layers_in_ram, 0);
+  EXPECT_LE(capped.ram(), 24 * kGiB);
 }
 
 TEST(Plan, RefusesWithNumbers) {
-  EXPECT_THAT([] { plan_memory(flash_next(), 50 * kGiB, {.context = 32768}, 1, card(12 * kGiB)); },
-              refuses_with("cuda:0 (Test)", "has 12.00", "50.00 weights", "0.77 KV cache", "--device cpu"));
+  EXPECT_THAT(
+      [] { flash_plan({.context = 32768}, pc(4 * kGiB)); },
+      refuses_with("cuda:0 (Test)", "VRAM and has 4.00", "3.91 weights", "0.41 KV cache", "--device cpu"));
+  EXPECT_THAT([] { flash_plan({.vram = 4 * kGiB}, pc(12 * kGiB)); }, refuses_with("allow --vram 6"));
+  EXPECT_THAT([] { flash_plan({.ram = kGiB / 2}, pc(12 * kGiB)); },
+              refuses_with("RAM and has 0.50", "allow --ram 1"));
 }
 
-RC_GTEST_PROP(Plan, FitsOrSuggestsFlagsThatDo, ()) {
-  const DeviceFacts device = card(11 * kGiB + (*rc::gen::inRange<std::int64_t>(0, 8192) << 20));
-  Settings settings{.context = *rc::gen::inRange(1, 262145), .prefill = *rc::gen::inRange(0, 20000)};
+std::int64_t mebibytes_within(int least, int most) {
+  return *rc::gen::resize(100, rc::gen::inRange<std::int64_t>(least, most)) << 20;
+}
+
+Settings any_settings() {
+  const auto perhaps = [](auto value) { return *rc::gen::arbitrary<bool>() ? value : decltype(value){}; };
+  const auto up_to = [](int most) { return *rc::gen::resize(100, rc::gen::inRange(1, most + 1)); };
+  return {.context = perhaps(up_to(262144)),
+          .prefill = perhaps(up_to(20000)),
+          .vram = perhaps(mebibytes_within(3000, 14000)),
+          .ram = perhaps(mebibytes_within(500, 70000)),
+          .expert_cache = perhaps(std::optional(up_to(30000) - 1))};
+}
+
+/// Applies the flags of one of a refusal's remedies.
+Settings following(Settings settings, const std::string& remedy) {
+  std::istringstream words(remedy);
+  double gibibytes = 0;
+  for (std::string word; words >> word;) {
+    if (word == "--context") words >> settings.context;
+    if (word == "--prefill") words >> settings.prefill;
+    if (word == "--vram" && words >> gibibytes) settings.vram = static_cast<std::int64_t>(gibibytes * kGiB);
+    if (word == "--ram" && words >> gibibytes) settings.ram = static_cast<std::int64_t>(gibibytes * kGiB);
+  }
+  return settings;
+}
+
+void assert_sound(const Settings& settings, const Machine& machine) {
+  const Plan plan = flash_plan(settings, machine);
+  const ExpertShape shape = flash_sizes().experts;
+  RC_ASSERT(plan.vram() <= machine.vram && (settings.vram == 0 || plan.vram() <= settings.vram));
+  RC_ASSERT(plan.ram() <= machine.ram.total && (settings.ram == 0 || plan.ram() <= settings.ram));
+  RC_ASSERT(settings.context == 0 || plan.capacity.context == settings.context);
+  RC_ASSERT(settings.prefill == 0 ||
+            plan.capacity.chunk == std::min(settings.prefill, plan.capacity.context));
+  RC_ASSERT(plan.device.kv + plan.device.workspace <= plan.device.pool);
+  if (plan.placement.home != Home::kCached) return;
+  RC_ASSERT(plan.placement.slots <= settings.expert_cache.value_or(shape.keys()));
+  RC_ASSERT(shape.slot_bytes(plan.placement.slots) + shape.spare_bytes() <= plan.placement.pool_bytes);
+  RC_ASSERT(plan.host.experts + plan.file.experts == shape.layer_bytes(48));
+}
+
+RC_GTEST_PROP(Plan, KeepsToItsCapsOrSuggestsFlagsThatFit, ()) {
+  const Machine machine = *rc::gen::element(pc(mebibytes_within(7000, 80000), mebibytes_within(8000, 130000)),
+                                            pc(8 * kGiB), cpu_alone(64 * kGiB));
+  const Settings settings = any_settings();
   try {
-    plan_memory(flash_next(), 10 * kGiB, settings, 1, device);
+    assert_sound(settings, machine);
   } catch (const Error& error) {
     RC_ASSERT(error.kind() == Error::Kind::kOutOfMemory);
-    std::string word;
-    std::istringstream remedy(error.remedy());
-    RC_ASSERT(static_cast<bool>(remedy >> word >> word >> settings.context >> word >> settings.prefill));
+    const std::string remedy = error.remedy();
+    const std::size_t second = std::min(remedy.find(" or allow"), remedy.size());
+    assert_sound(following(settings, remedy.substr(0, second)), machine);
+    if (second < remedy.size()) assert_sound(following(settings, remedy.substr(second)), machine);
   }
-  RC_ASSERT(plan_memory(flash_next(), 10 * kGiB, settings, 1, device).bytes() <= device.memory.free_bytes);
 }
 
-TEST(Settings, ContextIsTheModelsUpTo32K) {
+RC_GTEST_PROP(Plan, MoreVramNeverGivesLess, ()) {
+  const std::int64_t vram = mebibytes_within(6500, 50000);
+  const Plan less = flash_plan({}, pc(vram));
+  const Plan more = flash_plan({}, pc(vram + mebibytes_within(0, 2000)));
+  RC_ASSERT(more.capacity.context >= less.capacity.context);
+  RC_ASSERT(more.placement.slots >= less.placement.slots);
+}
+
+TEST(Settings, ContextIsTheModelsUpTo128K) {
   model::Geometry geometry = flash_next();
-  EXPECT_EQ(checked_settings({}, geometry, "m").context, 32768);
-  EXPECT_EQ(checked_settings({.context = 262144}, geometry, "m").context, 262144);
-  EXPECT_THAT([&] { checked_settings({.context = 262145}, geometry, "m.gguf"); },
+  EXPECT_EQ(wanted_context({}, geometry), 131072);
+  EXPECT_EQ(wanted_context({.context = 262144}, geometry), 262144);
+  EXPECT_THAT([&] { check_settings({.context = 262145}, geometry, "m.gguf"); },
               refuses_with("m.gguf", "262144", "YaRN"));
-  EXPECT_THAT([&] { checked_settings({.prefill = -1}, geometry, "m"); }, refuses_with("--prefill"));
+  EXPECT_THAT([&] { check_settings({.prefill = -1}, geometry, "m"); }, refuses_with("--prefill"));
+  EXPECT_THAT([&] { check_settings({.cpu_share = NAN}, geometry, "m"); }, refuses_with("--cpu-share"));
   geometry.max_context = 4096;
-  EXPECT_EQ(checked_settings({}, geometry, "m").context, 4096);
+  EXPECT_EQ(wanted_context({}, geometry), 4096);
 }
 
 TEST(DeviceChoice, TakesNamesAsPeopleTypeThem) {

@@ -31,5 +31,14 @@ TEST(Runner, ASequenceStartsAnewWhateverItsSlotHeld) {
   EXPECT_TRUE(model.run(tokens, 4, 0) == fresh);
 }
 
+TEST(Runner, ExpertsThatAreLetGoAfterUseGiveTheSameBits) {
+  const std::filesystem::path path = fixture("micro-merged-00001-of-00002.gguf");
+  LoadedModel kept(path, reference_device(), {.context = 8, .chunk = 8});
+  LoadedModel released(path, reference_device(), {.context = 8, .chunk = 8},
+                       {.home = engine::Placement::Home::kMapped, .layers_in_ram = 1});
+  const std::vector<Token> tokens = random_tokens(4, kept.vocabulary(), 1);
+  EXPECT_EQ(released.run(tokens, 3, 0), kept.run(tokens, 3, 0));
+}
+
 }  // namespace
 }  // namespace varve::test

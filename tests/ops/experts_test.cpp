@@ -159,6 +159,14 @@ TEST_P(ExpertsTest, GeneratedRowsHaveTheContractsBitsAtRealShapes) {
   }
 }
 
+TEST_P(ExpertsTest, ACardGivesAPromptsThinlyUsedExpertsTheContractsBits) {
+  if (subject()->is_host()) GTEST_SKIP() << "only a card promises that";
+  const Network network(Type::Q4_K, Type::IQ3_XXS, Type::Q5_1, 256, 96, 12);
+  const Problem problem{.routed = &network, .used = 3};
+  EXPECT_TRUE(
+      has_same_bits(problem.run(subject(), RowKind::kPrompt, ops::kThinRows), problem.exact(ops::kThinRows)));
+}
+
 TEST_P(ExpertsTest, MatchesTheReferenceWithASharedNetwork) {
   const Network routed(Type::Q4_K, Type::IQ3_XXS, Type::Q5_1, 256, 96, 12);
   const Network shared(Type::Q6_K, Type::BF16, Type::Q8_0, 256, 160, 1);
@@ -171,7 +179,8 @@ TEST_P(ExpertsTest, PromptsMatchTheReferenceForEveryType) {
   for (const Type type : quant::all_types()) {
     SCOPED_TRACE(quant::name_of(type));
     const Network network(type, type, type, 256, 256, 3);
-    Problem{.routed = &network, .used = 2}.check(subject(), reference(), RowKind::kPrompt, 6);
+    Problem{.routed = &network, .used = 2}.check(subject(), reference(), RowKind::kPrompt,
+                                                 ops::kThinRows + 1);
   }
 }
 
@@ -180,7 +189,7 @@ TEST_P(ExpertsTest, MatchesTheReferenceAtRealShapes) {
   const Network shared(Type::Q5_K, Type::Q4_K, Type::IQ4_NL, 2560, 640, 1);
   const Problem problem{&routed, &shared, 10};
   problem.check(subject(), reference(), RowKind::kGenerated, 1);
-  problem.check(subject(), reference(), RowKind::kPrompt, 4);
+  problem.check(subject(), reference(), RowKind::kPrompt, ops::kThinRows + 1);
 }
 
 TEST_P(ExpertsTest, ADenseNetworkStandsAlone) {

@@ -19,46 +19,58 @@ CpuExperts::CpuExperts(const ExpertStore& store, const ExpertShape& shape, ops::
 
 void CpuExperts::calibrate() {
   constexpr int kRounds = 3;
-  const int count = std::min(3, shape_->used);
+  constexpr int kMany = 4;
   const int width = store_->stack(0).gate.columns;
   const std::vector<float> input(width, 1);
-  std::vector<float> outputs(std::size_t{1} * count * width);
-  std::vector<ops::Errand> errands(count);
-  for (int n = 0; n < kRounds * shape_->layers(); ++n) {
-    const int layer = n % shape_->layers();
-    if (store_->records(layer) == nullptr) continue;
-    // Other experts each time, so that none is in the processor's caches.
-    for (int i = 0; i < count; ++i) errands[i] = {i, (n + i) % shape_->experts};
-    seconds_[layer] = INFINITY;
-    run(layer, errands, input.data(), outputs.data());
-    seconds_[layer] = calibrated_[layer] = std::min(calibrated_[layer], seconds_[layer]);
+  std::vector<float> outputs(std::size_t{kMany} * width);
+  const auto shortest = [&](int layer, int count) {
+    double best = INFINITY;
+    std::vector<ops::Errand> errands(count);
+    for (int round = 0; round < kRounds; ++round) {
+      // Other experts each time, so that none is in the processor's caches.
+      for (int i = 0; i < count; ++i) errands[i].expert = (count * (kRounds + round) + i) % shape_->experts;
+      best = std::min(best, run_in_place(layer, errands, input.data(), outputs.data()));
+    }
+    return best;
+  };
+  int layer = 0;
+  for (; store_->records(layer) != nullptr; ++layer) {
+    const double one = shortest(layer, 1);
+    const double many = shortest(layer, kMany);
+    seconds_[layer] = calibrated_[layer] = std::clamp((many - one) / (kMany - 1), one / 4, one);
+    start_seconds_ += one - seconds_[layer];
   }
+  start_seconds_ /= std::max(layer, 1);
 }
 
 void CpuExperts::run(int layer, std::span<const ops::Errand> errands, const float* inputs, float* outputs) {
-  const ops::FeedForward& stack = store_->stack(layer);
   if (store_->records(layer) == nullptr) {
     for (const ops::Errand& errand : errands) store_->request(layer, errand.expert);
     for (std::int64_t done = 0; done < std::ssize(errands);) {
-      done += run_from_file(layer, errands.subspan(done), inputs, outputs + done * stack.down.rows);
+      done += run_from_file(layer, errands.subspan(done), inputs,
+                            outputs + done * store_->stack(layer).down.rows);
     }
     return;
   }
 
-  const auto start = std::chrono::steady_clock::now();
+  const double taken = run_in_place(layer, errands, inputs, outputs);
   std::bitset<ops::Routing::kMaxExperts> distinct;
-  ids_.clear();
-  for (const ops::Errand& errand : errands) distinct.set(ids_.emplace_back(errand.expert));
-  multiply(as_records(stack, store_->records(layer), shape_->record_bytes[layer]), errands, inputs, outputs);
-  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-
+  for (const ops::Errand& errand : errands) distinct.set(errand.expert);
+  const double sample = (taken - start_seconds_) /
+                        work_of(static_cast<int>(distinct.count()), static_cast<int>(errands.size()));
   // The bounds keep one interruption from mattering, and a busy spell from shutting the CPU out for good.
-  const double sample =
-      taken.count() / work_of(static_cast<int>(distinct.count()), static_cast<int>(errands.size()));
   double& seconds = seconds_[layer];
-  seconds = std::isinf(seconds)
-                ? sample
-                : seconds + (std::min({sample, 2 * seconds, 4 * calibrated_[layer]}) - seconds) / 16;
+  seconds += (std::clamp(sample, seconds / 2, std::min(2 * seconds, 4 * calibrated_[layer])) - seconds) / 16;
+}
+
+double CpuExperts::run_in_place(int layer, std::span<const ops::Errand> errands, const float* inputs,
+                                float* outputs) {
+  const auto start = std::chrono::steady_clock::now();
+  ids_.clear();
+  for (const ops::Errand& errand : errands) ids_.push_back(errand.expert);
+  multiply(as_records(store_->stack(layer), store_->records(layer), shape_->record_bytes[layer]), errands,
+           inputs, outputs);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 int CpuExperts::run_from_file(int layer, std::span<const ops::Errand> errands, const float* inputs,

@@ -3,19 +3,17 @@
 #include <algorithm>
 #include <limits>
 
+#include "varve/error.h"
+
 namespace varve::engine {
 namespace {
 
 /// The card's own products of a layer take about this much longer than a trip through the mailbox.
-constexpr double kHeadStartSeconds = 10e-6;
+constexpr double kHeadStartSeconds = 14e-6;
 /// Admissions delay the misses that they meet on the link, so they get only this share of its idle time.
 constexpr double kAdmissionShare = 0.5;
 /// An expert that is not pinned costs the stepping thread a copy, and perhaps a wait for the disk.
 constexpr int kUnpinnedAdmissions = 4;
-
-int mailbox_rows(const model::Capacity& capacity) {
-  return std::max(capacity.generated_rows(), std::min(capacity.chunk, +Streamer::kShortTurn));
-}
 
 int most_errands(const ExpertShape& shape, const model::Capacity& capacity) {
   return std::max(capacity.generated_rows() * shape.used, shape.experts * ops::kThinRows);
@@ -24,7 +22,7 @@ int most_errands(const ExpertShape& shape, const model::Capacity& capacity) {
 ops::Mailbox lay_out_mailbox(const ExpertShape& shape, std::int64_t width, const model::Capacity& capacity,
                              model::Arena& arena) {
   return {arena.take<ops::Mailbox::Signals>(1), arena.take<ops::Errand>(most_errands(shape, capacity)),
-          arena.take(mailbox_rows(capacity) * width), arena.take(most_errands(shape, capacity) * width)};
+          arena.take(capacity.rows() * width), arena.take(most_errands(shape, capacity) * width)};
 }
 
 std::int64_t mailbox_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity) {
@@ -37,7 +35,7 @@ std::int64_t mailbox_bytes(const ExpertShape& shape, int width, const model::Cap
 
 std::int64_t Offloader::host_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity) {
   // The CPU keeps a few more rows for each errand.
-  return 4 * mailbox_bytes(shape, width, capacity) + Sender::ring_bytes(shape) +
+  return 3 * mailbox_bytes(shape, width, capacity) + Sender::ring_bytes(shape) +
          CpuExperts::buffer_bytes(shape);
 }
 
@@ -157,7 +155,7 @@ void Offloader::give_orders(int rows) {
     ops::Orders& orders = on_host_.orders[layer];
     const double record_seconds = static_cast<double>(shape_.record_bytes[layer]) / link_bytes_per_second_;
     orders.cpu_cost = static_cast<float>(cpu_.seconds(layer) / record_seconds);
-    orders.head_start = static_cast<float>(kHeadStartSeconds / record_seconds);
+    orders.head_start = static_cast<float>((kHeadStartSeconds - cpu_.start_seconds()) / record_seconds);
     if (const auto share = placement_.cpu_share)
       orders = {.cpu_cost = (1 - *share) / std::max(*share, 1e-6F)};
     if (store_.pinned(layer) == nullptr) orders = {};

@@ -7,11 +7,11 @@ namespace varve::engine {
 namespace {
 
 /// In tokens.
-constexpr std::array kHorizons{4.0, 64.0, 4096.0};
+constexpr std::array kHorizons{2.5, 64.0, 400.0, 4096.0};
 /// How many tokens' worth of trust the starting frequencies get.
 constexpr double kGuessedTokens = 32;
 constexpr double kSavedTokens = 1024;
-constexpr double kFitHorizon = 128;
+constexpr double kFitHorizon = 512;
 /// Keeps the long run as the tie-breaker among experts that have not been used lately.
 constexpr double kLeastLongWeight = 0.05;
 /// Rates stop here, far above the slow subnormal numbers even when multiplied.
@@ -70,7 +70,7 @@ void Ranking::fit(std::span<const std::int32_t> keys) {
   constexpr double kKept = 1 - 1 / kFitHorizon;
   std::array<float, kRates * kRates> products{};
   for (std::size_t key = 0; key < scores_.size(); ++key) {
-#pragma GCC unroll 9
+#pragma GCC unroll 16
     for (int n = 0; n < kRates * kRates; ++n)
       products[n] += rates_[n / kRates][key] * rates_[n % kRates][key];
   }

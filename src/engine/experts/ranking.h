@@ -11,8 +11,8 @@ namespace varve::engine {
 
 /// Estimates each expert's chance of being used by the next token.
 ///
-/// It keeps how often each was used over the last few tokens, the last dozens and the last thousands, and
-/// weighs the three by least squares on what the tokens then did. So it ranks by age where a text keeps
+/// It keeps how often each was used over the last few tokens, dozens, hundreds and thousands, and weighs
+/// the four by least squares on what the tokens then did. So it ranks by age where a text keeps
 /// coming back to its experts, and by use where it does not.
 class Ranking {
  public:
@@ -32,8 +32,8 @@ class Ranking {
   void start_from(std::span<const float> frequencies);
 
  private:
-  static constexpr int kRates = 3;
-  using Triple = std::array<double, kRates>;
+  static constexpr int kRates = 4;
+  using PerRate = std::array<double, kRates>;
 
   /// The weight of `tokens` new tokens in a rate.
   [[nodiscard]] float weight_of(int rate, int tokens) const;
@@ -43,9 +43,9 @@ class Ranking {
   std::array<std::vector<float>, kRates> rates_;
   std::vector<float> scores_;
   double tokens_seen_;
-  Triple weights_{0.3, 0.3, 0.4};
-  std::array<Triple, kRates> rate_products_{};
-  Triple use_products_{};
+  PerRate weights_{0.4, 0.1, 0.3, 0.2};
+  std::array<PerRate, kRates> rate_products_{};
+  PerRate use_products_{};
 };
 
 }  // namespace varve::engine

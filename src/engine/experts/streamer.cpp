@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace varve::engine {
 
@@ -29,7 +30,8 @@ void Streamer::begin(int rows, int chunks, std::int64_t first_byte, int buffers,
     buffers_[i] = {
         static_cast<std::int32_t>((first_byte + i * buffer_bytes(means_.shape, rows)) / ops::kPlaceBytes)};
   }
-  send_likely(0);
+  // These cross while the host makes the inputs.
+  for (int layer = 0; layer < std::min(buffers, means_.shape.layers()); ++layer) send_likely(layer);
 }
 
 void Streamer::end() { means_.cache.ranking().observe_prompt(pass_counts_, rows_); }
@@ -39,7 +41,7 @@ Streamer::Buffer& Streamer::buffer_of(int layer) {
   if (buffer.layer != layer) {
     const auto cached =
         means_.cache.places().subspan(std::size_t{1} * layer * means_.shape.experts, means_.shape.experts);
-    buffer = {buffer.first_place, layer, 0, {cached.begin(), cached.end()}};
+    buffer = {buffer.first_place, layer, 0, false, {cached.begin(), cached.end()}};
   }
   return buffer;
 }
@@ -60,9 +62,9 @@ void Streamer::send(Buffer& buffer, std::span<const int> experts) {
 
 void Streamer::send_likely(int layer) {
   // Over several chunks, a late expert would wait behind all of the next layer's.
-  float least_rows = chunks_ > 1 ? 0 : 1;
-  if (is_short_turn() && means_.cpu_share != 0.0F) least_rows = ops::kThinRows + 1;
+  const float least_rows = chunks_ > 1 ? 0 : ops::kThinRows + 1;
   Buffer& buffer = buffer_of(layer);
+  if (std::exchange(buffer.has_guessed, true)) return;
   const float* frequencies =
       &means_.cache.ranking().frequencies()[std::size_t{1} * layer * means_.shape.experts];
   std::vector<int> likely;
@@ -100,24 +102,32 @@ void Streamer::keep_for_cpu(int layer, std::vector<int>& missing) const {
   std::ranges::sort(missing);
 }
 
-void Streamer::run_errands(int layer, int picks) {
+/// Fills the mailbox with the picks whose experts are not on the card, and with their rows of the input.
+std::span<const ops::Errand> Streamer::list_errands(const Buffer& buffer, int picks, const ops::Experts& op) {
+  // Starting a copy takes as long as this many rows in it.
+  constexpr int kGapRows = 12;
   const ops::Mailbox& mailbox = means_.mailbox;
-  int count = 0;
-  for (int pick = 0; is_short_turn() && pick < picks; ++pick) {
-    if (places_[ids_[pick]] == ops::kAbsent) mailbox.errands[count++] = {pick, ids_[pick]};
+  int& count = mailbox.signals->count = 0;
+  for (int pick = 0; pick < picks; ++pick) {
+    if (buffer.places[ids_[pick]] == ops::kAbsent) mailbox.errands[count++] = {pick, ids_[pick]};
   }
-  mailbox.signals->count = count;
   const std::span errands(mailbox.errands, count);
+  const std::ptrdiff_t width = op.routed.gate.columns;
+  const auto row_of = [&](int errand) { return errands[errand].pick / means_.shape.used; };
+  for (int first = 0, end = 1; first < count; first = end++) {
+    while (end < count && row_of(end) - row_of(end - 1) <= kGapRows) ++end;
+    means_.card.download(mailbox.inputs + row_of(first) * width, op.input + row_of(first) * width,
+                         sizeof(float) * width * (row_of(end - 1) - row_of(first) + 1));
+  }
+  if (count > 0) means_.card.finish();
   std::ranges::sort(errands, {}, &ops::Errand::expert);
-  if (count > 0) means_.cpu.run(layer, errands, mailbox.inputs, mailbox.outputs);
+  return errands;
 }
 
 void Streamer::run(const ops::Step& step, int layer, ops::Experts op) {
   const int experts = means_.shape.experts;
   const int picks = step.size * means_.shape.used;
   means_.card.download(ids_, op.routing.ids, sizeof(std::int32_t) * picks);
-  if (is_short_turn())
-    means_.card.download(means_.mailbox.inputs, op.input, sizeof(float) * step.size * op.routed.gate.columns);
   // The layer before has then let go of its buffer, and of the mailbox.
   means_.card.finish();
 
@@ -129,15 +139,16 @@ void Streamer::run(const ops::Step& step, int layer, ops::Experts op) {
     pass_counts_[layer * experts + expert] += chunk_counts_[expert];
     if (chunk_counts_[expert] > 0 && buffer.places[expert] == ops::kAbsent) missing.push_back(expert);
   }
-  if (is_short_turn()) keep_for_cpu(layer, missing);
+  if (chunks_ == 1) keep_for_cpu(layer, missing);
   send(buffer, missing);
+  const std::span<const ops::Errand> errands = list_errands(buffer, picks, op);
   const bool is_new_layer = std::exchange(current_layer_, layer) != layer;
   if (is_new_layer || !missing.empty()) means_.card.link()->hold_ops();
   std::ranges::copy(buffer.places, places_);
 
   const auto meanwhile = [&] {
-    if (is_new_layer && buffer_count_ > 1 && layer + 1 < means_.shape.layers()) send_likely(layer + 1);
-    run_errands(layer, picks);
+    if (buffer_count_ > 1 && layer + 1 < means_.shape.layers()) send_likely(layer + 1);
+    if (!errands.empty()) means_.cpu.run(layer, errands, means_.mailbox.inputs, means_.mailbox.outputs);
   };
   const FunctionRef<void()> callback = meanwhile;
   const ops::Offload offload{.mailbox = means_.mailbox, .prompt = {places_, &callback}};

@@ -14,12 +14,9 @@ namespace varve::engine {
 /// Brings the experts that a pass of a prompt needs and the cache lacks.
 ///
 /// The next layer's likely experts cross the link while this one is worked on. The host then reads a layer's
-/// routing, sends what is still missing, and in a short turn leaves thinly used experts to the CPU.
+/// routing, sends what is still missing, and in a pass of one chunk leaves thinly used experts to the CPU.
 class Streamer {
  public:
-  /// The longest pass that the CPU helps with.
-  static constexpr int kShortTurn = 1024;
-
   /// The room on the card for one layer's experts, in a pass of `rows` rows.
   static std::int64_t buffer_bytes(const ExpertShape& shape, int rows);
 
@@ -53,15 +50,15 @@ class Streamer {
     std::int32_t first_place = 0;
     int layer = -1;
     int count = 0;
+    bool has_guessed = false;
     std::vector<std::int32_t> places;  ///< For each expert, in the cache or here; or ops::kAbsent.
   };
 
-  [[nodiscard]] bool is_short_turn() const { return chunks_ == 1 && rows_ <= kShortTurn; }
   Buffer& buffer_of(int layer);
   void send(Buffer& buffer, std::span<const int> experts);
   void send_likely(int layer);
   void keep_for_cpu(int layer, std::vector<int>& missing) const;
-  void run_errands(int layer, int picks);
+  std::span<const ops::Errand> list_errands(const Buffer& buffer, int picks, const ops::Experts& op);
 
   Means means_;
   ops::Buffer id_memory_;

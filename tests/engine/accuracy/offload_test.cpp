@@ -1,13 +1,9 @@
 // Experts on the host, with a cache on the simulated card.
 #include <gmock/gmock.h>
 
-#include <semaphore>
-
 #include "engine/loader.h"
-#include "engine/support/errors.h"
 #include "engine/support/placements.h"
 #include "gpu/simulator.h"
-#include "ops/reference/backend.h"
 #include "support/fixtures.h"
 
 namespace varve::test {
@@ -74,13 +70,51 @@ TEST_F(Offload, WhatCannotBePinnedGoesThroughTheRing) {
 }
 
 TEST_F(Offload, PromptsWorkWithinTheMemoryThatThePlanLendsThem) {
-  const engine::Loaded loaded = load({.context = 128, .prefill = 48, .expert_cache = 4});
+  const engine::Loaded loaded = load({.context = 128, .prefill = 33, .expert_cache = 4});
   const std::int64_t after_load = simulated_card.peak_bytes = simulated_card.used_bytes.load();
   EXPECT_LE(after_load, loaded.plan.vram() - loaded.plan.device.driver + (1 << 20));
-  const std::vector<Token> tokens = random_tokens(100, geometry_.vocabulary, 1);
-  EXPECT_EQ(loaded.runner->next_pass(0, 100).chunks, 3);
-  loaded.runner->read_pass(0, tokens, 99, [](int, std::span<float>) {});
+  const std::vector<Token> tokens = random_tokens(68, geometry_.vocabulary, 1);
+  EXPECT_EQ(loaded.runner->next_pass(0, 68).chunks, 3);
+  loaded.runner->read_pass(0, tokens, 67, [](int, std::span<float>) {});
   EXPECT_EQ(simulated_card.peak_bytes, after_load);
+}
+
+TEST_F(Offload, APassThatIsStoppedHalfwayLeavesNoTrace) {
+  const engine::Loaded loaded = load({.context = 64, .prefill = 4, .expert_cache = 6});
+  engine::Runner& runner = *loaded.runner;
+  const std::vector<Token> tokens = random_tokens(8, geometry_.vocabulary, 1);
+  Logits rows;
+  const auto keep = [&](int /*position*/, std::span<float> logits) {
+    rows.emplace_back(logits.begin(), logits.end());
+  };
+  runner.read_pass(0, tokens, 7, keep);
+  runner.restore(0, {});
+  EXPECT_THROW(runner.read_pass(0, tokens, 7, keep, [](double /*share*/) { throw std::exception(); }),
+               std::exception);
+  runner.restore(0, {});
+  runner.read_pass(0, tokens, 7, keep);
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_EQ(rows[0], rows[1]);
+}
+
+TEST_F(Offload, TheNextStartFillsTheCacheFromTheSavedRanking) {
+  const TemporaryFolder folder;
+  const Settings settings{.context = 64, .expert_cache = 16, .ranking_folder = folder.path()};
+  const auto first_hits = [&] {
+    device_ = simulated();
+    const engine::Loaded loaded = load(settings);
+    loaded.runner->step(0, 5);
+    const std::int64_t hits = loaded.runner->offloader()->traffic().cache.experts;
+    loaded.runner->step(0, 5);
+    loaded.save_ranking();
+    return hits;
+  };
+  const std::int64_t cold = first_hits();
+  EXPECT_GT(first_hits(), cold);
+  EXPECT_TRUE(notes_.empty());
+  folder.write(engine::RankingFile(folder.path(), file_).path().filename().native(), "nonsense");
+  EXPECT_EQ(first_hits(), cold);
+  EXPECT_THAT(notes_, Contains(HasSubstr("damaged")));
 }
 
 TEST_F(Offload, MemoryTakenDuringTheLoadGivesASmallerPlan) {
@@ -92,49 +126,6 @@ TEST_F(Offload, MemoryTakenDuringTheLoadGivesASmallerPlan) {
   const engine::Loaded loaded = load(settings, [&] { simulated_card.total_bytes = first.device.pool; });
   EXPECT_LT(loaded.plan.capacity.context, first.capacity.context);
   EXPECT_THAT(notes_, Contains(HasSubstr("another program took memory")));
-}
-
-/// The CPU back end's stand-in, which can be made to wait before a product of experts. It gets no other op.
-class Gated final : public ops::HostBackend {
- public:
-  [[nodiscard]] std::string description() const override { return "gated"; }
-  [[nodiscard]] ops::KvFormat kv_format() const override { return ops::KvFormat::kF32; }
-  ops::DeviceLimits measure_limits(std::int64_t /*room*/) override { return {}; }
-
-  using HostBackend::run;
-  void run(const ops::Step& /*step*/, const ops::Linear& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::ReadResidual& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::ReadStreams& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::MixNgrams& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::DeltaNet& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::SelectBlocks& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::Attend& /*op*/) override { FAIL(); }
-  void run(const ops::Step& /*step*/, const ops::Route& /*op*/) override { FAIL(); }
-  void run(const ops::Step& step, const ops::Experts& op) override {
-    if (is_shut) gate.acquire();
-    ops::ReferenceBackend().run(step, op);
-  }
-
-  std::atomic<bool> is_shut = false;
-  std::binary_semaphore gate{0};
-};
-
-TEST_F(Offload, AStuckHandOffFailsItsStepAndTheNextRequestIsRight) {
-  engine::Device device = simulated();
-  auto& cpu = dynamic_cast<Gated&>(*(device.beside_card = std::make_unique<Gated>()));
-  engine::Placement placement = cached(mixed_model(), kSmall, 0);
-  placement.cpu_share = 1;
-  placement.patience = std::chrono::milliseconds(500);
-  LoadedModel model(mixed_model(), std::move(device), kSmall, placement);
-  const std::vector<Token> tokens = random_tokens(4, model.vocabulary(), 1);
-  const Logits expected = model.run(tokens, 2, 0);
-
-  cpu.is_shut = true;
-  EXPECT_THAT([&] { model.runner().step(0, 1); }, refuses_with("did not finish its share"));
-  EXPECT_THAT([&] { model.run(tokens, 2, 0); }, refuses_with("did not finish its share"));
-  cpu.is_shut = false;
-  cpu.gate.release();
-  EXPECT_EQ(model.run(tokens, 2, 0), expected);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ engine::Placement cached(const std::filesystem::path& path, const model::Capacit
 
 Logits converse(LoadedModel& model, int prompt_size, int decoded) {
   constexpr int kWindow = 3;
-  constexpr int kTurn = 7;
+  constexpr int kTurn = 5;
   const std::vector<Token> tokens =
       random_tokens(prompt_size + decoded + kWindow + kTurn + 1, model.vocabulary(), 1);
   Logits rows = model.run(std::span(tokens).first(prompt_size + decoded), prompt_size, prompt_size - 2);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kThreads = 256;
 /// These keep the link full. More loads in flight would only make the hand-off queue behind them.
-constexpr int kFetchBlocks = 16;
+constexpr int kFetchBlocks = 48;
 constexpr int kFetchBatch = 4;
 constexpr int kMostCollectBlocks = 64;
 constexpr int kMostCollectThreads = 1024;

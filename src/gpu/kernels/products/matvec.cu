@@ -22,7 +22,7 @@ constexpr int kWaves = 16;
 constexpr int kThreads = kWaves * wave::kLanes;
 /// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
 constexpr int kSegmentGrain = 1024;
-constexpr int kLeastPickBlocks = 4;
+constexpr int kLeastPickBlocks = 2;
 
 struct Job {
   Matvec product;
