@@ -6,6 +6,7 @@
 
 #include "engine/experts/ranking_file.h"
 #include "engine/support/paper_card.h"
+#include "ops/step.h"
 #include "support/fixtures.h"
 
 namespace varve::engine {
