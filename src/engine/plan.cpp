@@ -203,6 +203,13 @@ class Planner {
         gibibytes(plan.file.experts), pass_seconds, 1e3 * pass_seconds * shape_.used / shape_.experts));
   }
 
+  /// The flags that would let a plan through, unless the machine is too small for it.
+  [[nodiscard]] std::optional<std::string> caps_for(const Plan& plan) const {
+    if (plan.vram() > machine_.vram || plan.ram() > machine_.ram.total) return std::nullopt;
+    return (plan.vram() > plan.vram_limit ? " --vram " + as_cap(plan.vram()) : "") +
+           (plan.ram() > plan.ram_limit ? " --ram " + as_cap(plan.ram()) : "");
+  }
+
   [[nodiscard]] std::string remedy(const Plan& least_asked) const {
     std::vector<std::string> ways;
     Settings open = settings_;
@@ -214,12 +221,9 @@ class Planner {
       ways.push_back(std::format("try --context {} --prefill {}", context, plan->capacity.chunk));
       break;
     }
-    if (least_asked.vram() <= machine_.vram && least_asked.ram() <= machine_.ram.total) {
-      std::string caps = "allow";
-      if (least_asked.vram() > least_asked.vram_limit) caps += " --vram " + as_cap(least_asked.vram());
-      if (least_asked.ram() > least_asked.ram_limit) caps += " --ram " + as_cap(least_asked.ram());
-      ways.push_back(caps);
-    }
+    if (const auto caps = caps_for(least_asked)) ways.push_back("allow" + *caps);
+    if (const auto caps = caps_for(least(homes().back(), open.context, kLeastPrefill)); caps && ways.empty())
+      ways.push_back(std::format("try --context {} --prefill {}{}", open.context, kLeastPrefill, *caps));
     if (ways.empty())
       return machine_.is_host ? "use a smaller model" : "use a smaller quantisation, or --device cpu";
     return ways.size() == 1 ? ways[0] : ways[0] + " or " + ways[1];

@@ -85,6 +85,8 @@ struct Offload {
     std::uint8_t* pool = nullptr;
     std::int32_t spare = 0;  ///< The place of room for kMaxFetches records, for those that replace nobody.
     Outcome* journal = nullptr;  ///< [picks], written
+    /// 0 at the start of a step. A card that is released sets it, and keeps out of the mailbox from then on.
+    std::int32_t* released = nullptr;
   } generated;
 
   /// The host has seen a prompt's routing, and has brought the experts or kept them for the CPU.

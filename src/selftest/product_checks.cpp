@@ -105,7 +105,8 @@ class Mixture {
                                              .records = bench.stage(record),
                                              .record_bytes = record_bytes,
                                              .pool = pool,
-                                             .journal = bench.blank<ops::Outcome>(kUsed)}};
+                                             .journal = bench.blank<ops::Outcome>(kUsed),
+                                             .released = bench.copy(std::vector<std::int32_t>(1))}};
     op.offload = &offload;
     bench->run({RowKind::kGenerated, 1}, op);
     std::vector<float> output = bench.read(op.output, kColumns);

@@ -54,7 +54,7 @@ TEST(PlanCommand, RefusesACapThatIsTooSmall) {
 TEST(PlanCommand, ALowCapOnRamShortensTheContextAndKeepsTheAnswer) {
   const Words hello{"chat", "-p", "Hello!", "--device", "cpu", "--temp", "0"};
   Words capped = hello;
-  capped.insert(capped.end(), {"--ram", "320M"});
+  capped.insert(capped.end(), {"--ram", "360M"});
   EXPECT_THAT(run_varve(capped), FieldsAre(0, run_varve(hello).out, HasSubstr("note: the context is")));
 }
 

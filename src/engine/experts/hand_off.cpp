@@ -98,7 +98,6 @@ void HandOff::serve_step() {
     const std::uint32_t asked = read_signal(signals.asked);
     if (asked == answered || read_signal(signals.answered) == kReleased) return;
 
-    // A copy, since a card that is released goes on to write the next layer's.
     errands_.assign(mailbox_.errands, mailbox_.errands + signals.count);
     answer_(static_cast<int>(asked) - 1, errands_);
     if (!std::atomic_ref(signals.answered).compare_exchange_strong(answered, asked)) return;

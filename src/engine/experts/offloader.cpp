@@ -43,6 +43,7 @@ Offloader::Directory::Directory(const ExpertShape& shape, int rows, std::byte* m
   model::Arena arena(memory);
   places = arena.take<std::int32_t>(shape.keys());
   orders = arena.take<ops::Orders>(shape.layers());
+  released = arena.take<std::int32_t>(1);
   told_bytes = arena.bytes();
   journal = arena.take<ops::Outcome>(std::int64_t{shape.layers()} * rows * shape.used);
   bytes = arena.bytes();
@@ -162,6 +163,7 @@ void Offloader::give_orders(int rows) {
   }
   cache_.offer({on_host_.orders, shape_.record_bytes.size()}, rows * shape_.used);
   std::ranges::copy(cache_.places(), on_host_.places);
+  *on_host_.released = 0;
   card_.upload(on_card_.places, on_host_.places, on_host_.told_bytes);
 }
 
@@ -228,7 +230,8 @@ void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
                     .record_bytes = static_cast<int>(shape_.record_bytes[layer]),
                     .pool = reinterpret_cast<std::uint8_t*>(pool_),
                     .spare = static_cast<std::int32_t>(spare_start() / ops::kPlaceBytes),
-                    .journal = on_card_.journal + std::ptrdiff_t{layer} * step.size * shape_.used}};
+                    .journal = on_card_.journal + std::ptrdiff_t{layer} * step.size * shape_.used,
+                    .released = on_card_.released}};
   ops::Experts located = op;
   located.routed = as_records(op.routed, pool_, ops::kPlaceBytes);
   located.offload = &offload;

@@ -50,6 +50,7 @@ class Offloader final : public model::ExpertSource {
 
     std::int32_t* places;
     ops::Orders* orders;
+    std::int32_t* released;
     std::int64_t told_bytes;
     ops::Outcome* journal;  ///< [layers, picks]
     std::int64_t bytes;

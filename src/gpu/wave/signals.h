@@ -21,18 +21,21 @@ VARVE_DEVICE void signal_host(std::uint32_t* word, std::uint32_t value) {
 #endif
 }
 
-/// Waits for the word to reach `least`. This thread then sees what the host wrote before, and after a barrier
-/// its block does.
-VARVE_DEVICE void await_host(std::uint32_t* word, std::uint32_t least) {
+/// Waits for the word to reach `least`, and returns it. This thread then sees what the host wrote before, and
+/// after a barrier its block does.
+VARVE_DEVICE std::uint32_t await_host(std::uint32_t* word, std::uint32_t least) {
+  std::uint32_t seen = 0;
+  while (seen < least) {
 #if defined(VARVE_SIMULATOR)
-  while (std::atomic_ref(*word).load(std::memory_order_acquire) < least) std::this_thread::yield();
+    seen = std::atomic_ref(*word).load(std::memory_order_acquire);
+    if (seen < least) std::this_thread::yield();
 #elif defined(VARVE_AMD)
-  while (__hip_atomic_load(word, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM) < least) continue;
+    seen = __hip_atomic_load(word, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM);
 #else
-  for (std::uint32_t seen = 0; seen < least;) {
     asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(seen) : "l"(word) : "memory");
-  }
 #endif
+  }
+  return seen;
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::wave

@@ -56,7 +56,7 @@ VARVE_KERNEL(kThreads, 1) void dispatch_picks(Misses misses) {
 
 VARVE_DEVICE void post_errands(const Misses& misses) {
   ops::Mailbox::Signals& signals = *misses.mailbox.signals;
-  if (const int count = misses.dispatch->errand_count; count > 0) {
+  if (const int count = misses.dispatch->errand_count; count > 0 && *misses.layer.released == 0) {
     VARVE_UNROLL_BY(4)
     for (int quad = wave::thread(); quad < misses.input_quads; quad += kThreads)
       store_pack(misses.mailbox.inputs + 4 * quad, load_pack<4>(misses.input + 4 * quad));
@@ -102,14 +102,18 @@ struct Collection {
   const std::int32_t* order;
   float* routed;
   int width;
+  std::int32_t* released;
 };
 
 VARVE_KERNEL(kMostCollectThreads, 1) void collect_outputs(Collection collection) {
-  const auto& [errands, mailbox, order, routed, width] = collection;
+  const auto& [errands, mailbox, order, routed, width, released] = collection;
   wave::await_inputs();
   const int count = *errands.count;
   if (wave::block_x() >= count) return;
-  if (wave::thread() == 0) wave::await_host(&mailbox.signals->answered, errands.ticket);
+  if (wave::thread() == 0 &&
+      wave::await_host(&mailbox.signals->answered, errands.ticket) == ops::Mailbox::kReleased) {
+    *released = 1;
+  }
   wave::sync_block();
   for (std::int64_t i = wave::block_x(); i < count; i += wave::blocks_x()) {
     const int pick = errands.list[i].pick;
@@ -147,7 +151,7 @@ void collect_errands(Context& context, int rows, const ops::Experts& op, const E
   const int width = op.routed.down.rows;
   const int threads = std::min(round_up(width / 4, wave::kLanes), kMostCollectThreads);
   context.stream.launch(collect_outputs, {{std::min(rows * op.routing.used, kMostCollectBlocks)}, threads},
-                        {errands, op.offload->mailbox, order, routed, width});
+                        {errands, op.offload->mailbox, order, routed, width, op.offload->generated.released});
 }
 
 }  // namespace varve::gpu::VARVE_TARGET
