@@ -69,8 +69,10 @@ class Trial {
     const int size = static_cast<int>(prompt.size());
     Token next = 0;
     while (runner_.length(0) < size) {
-      runner_.read_pass(0, prompt, size - 1,
-                        [&](int /*position*/, std::span<float> logits) { next = likeliest(logits); });
+      runner_.read_pass(0, prompt,
+                        {.logits_from = size - 1, .sink = [&](int /*position*/, std::span<float> logits) {
+                           next = likeliest(logits);
+                         }});
     }
     return next;
   }

@@ -23,7 +23,15 @@ struct Settings {
   /// and float32 on "reference".
   std::string kv;
   bool hc_q8 = false;  ///< Holds the hyper-connections' matrices as Q8_0, if the file has them as floats.
-  bool prompt_cache = true;  ///< If false, every prompt is read from its start.
+  int parallel = 0;  ///< Requests that run in the same steps. 0 is up to 4, as many as fit at no cost to one.
+  int spec = 0;  ///< Rows in a round: a token and its drafts, up to 8. 1 is off, and 0 chooses each round.
+  /// The file of the MTP block, which drafts. If unset, the model's own or one beside it. Empty is none.
+  std::optional<std::filesystem::path> mtp;
+
+  bool prompt_cache = true;    ///< If false, every prompt is read from its start.
+  std::int64_t cache_ram = 0;  ///< The most bytes that it keeps in RAM. 0 is what is free, up to 8 GiB.
+  std::filesystem::path cache_folder;  ///< Where it is kept for the next start too. Empty keeps none.
+  std::int64_t cache_disk = std::int64_t{32} << 30;  ///< The most bytes that it keeps there.
 
   /// Caps on all that the process takes of the card's memory and of the host's, in bytes. 0 is none.
   std::int64_t vram = 0;
@@ -39,7 +47,8 @@ struct Settings {
 /// Gets the logits after the token at `position`, which last only for the call. Returns false to stop.
 using LogitHandler = std::function<bool(int position, std::span<const float> logits)>;
 
-/// A model on a device. Any number of threads may call it; their requests take turns.
+/// A model on a device. Any number of threads may call it; up to `parallel()` requests run together, and the
+/// rest wait. A reply depends on neither its company nor its drafts.
 class Engine {
  public:
   /// Checks the settings, and touches no device: `load` does, or else the first request.
@@ -50,6 +59,8 @@ class Engine {
 
   /// If the settings leave it open, loading may lower it to what fits.
   [[nodiscard]] int context() const;
+  /// The same holds for this.
+  [[nodiscard]] int parallel() const;
 
   /// Opens the device, and names it for people: "cuda:0 (NVIDIA GeForce RTX 4070)".
   [[nodiscard]] std::string device();
@@ -60,7 +71,7 @@ class Engine {
   /// Puts the weights on the device, unless they are there. Returns false if `on_event` cancelled that.
   bool load(const EventHandler& on_event = {});
 
-  /// Continues a prompt. What it shares with the last request, as a chat's turns do, is mostly not read
+  /// Continues a prompt. What it shares with earlier requests, as a chat's turns do, is mostly not read
   /// again.
   Reply generate(const Request& request, const EventHandler& on_event = {});
 

@@ -78,6 +78,7 @@ struct Event {
     kToolArguments,  ///< `text` continues the JSON of that call's arguments.
     kToolCallEnd,    ///< That call is whole. It is not sent for a call that a limit cut short.
     kNote,  ///< While loading: `text` tells of something that was done otherwise than asked, or will be slow.
+    kWaiting,  ///< The request still waits for the others to leave it room.
   };
 
   Kind kind = Kind::kAnswer;
@@ -92,7 +93,8 @@ struct Event {
 };
 
 /// Called on the thread that made the request, at least once for each chunk of a prompt and for each token.
-/// It returns false to cancel, ignores kinds that it does not know, and does not call the engine.
+/// It returns false to cancel, after which a few tokens that were already made may follow. It ignores kinds
+/// that it does not know, and does not call the engine.
 using EventHandler = std::function<bool(const Event&)>;
 
 struct Reply {
@@ -113,6 +115,10 @@ struct Reply {
   std::vector<ToolCall> tool_calls;
   std::string stop_string;   ///< The one that ended the answer.
   int reasoning_tokens = 0;  ///< How many of `tokens` belong to the think block.
+  /// Where the prompt left the cached chat that is most like it, unless it only went on from that.
+  std::optional<int> changed_at;
+  int drafts = 0;  ///< Tokens that were guessed and put to the test.
+  int accepted_drafts = 0;
 };
 
 }  // namespace varve

@@ -14,8 +14,8 @@
 
 namespace varve {
 
-MappedFile::MappedFile(const std::filesystem::path& path) : name_(printable(path.native())) {
-  const std::string& name = name_;
+MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
+  const std::string name = printable(path.native());
   const auto cannot_open = [&](int error) {
     return Error("cannot open " + name + ": " + std::generic_category().message(error),
                  error == EACCES ? "give your user permission to read it" : "check the path");
@@ -40,6 +40,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : name_(printable(path
                 Error::Kind::kDevice);
   }
   descriptor_ = descriptor;
+  modified_at_ = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
   bytes_ = {static_cast<std::uint8_t*>(address), size};
 }
 
@@ -70,7 +71,7 @@ void MappedFile::read(Bytes part, void* out) const {
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) {
       throw Error(
-          "cannot read " + name_ + ": " +
+          "cannot read " + printable(path_.native()) + ": " +
               (count == 0 ? "it is shorter than when it was opened" : std::generic_category().message(errno)),
           "check its disk, and leave the file alone while Varve runs", Error::Kind::kDevice);
     }

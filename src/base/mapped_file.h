@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
-#include <string>
 #include <utility>
 
 namespace varve {
@@ -21,13 +20,17 @@ class MappedFile {
   ~MappedFile();
   MappedFile(MappedFile&& other) noexcept { *this = std::move(other); }
   MappedFile& operator=(MappedFile&& other) noexcept {
-    std::swap(name_, other.name_);
+    std::swap(path_, other.path_);
     std::swap(descriptor_, other.descriptor_);
     std::swap(bytes_, other.bytes_);
+    std::swap(modified_at_, other.modified_at_);
     return *this;
   }
 
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] Bytes bytes() const { return bytes_; }
+  /// As of its opening, in nanoseconds since 1970.
+  [[nodiscard]] std::int64_t modified_at() const { return modified_at_; }
 
   /// Has the system start reading from disk, and does not wait for it.
   void request(Bytes part) const;
@@ -41,9 +44,10 @@ class MappedFile {
  private:
   [[nodiscard]] std::int64_t offset_of(Bytes part) const { return part.data() - bytes_.data(); }
 
-  std::string name_;
+  std::filesystem::path path_;
   int descriptor_ = -1;
   std::span<std::uint8_t> bytes_;
+  std::int64_t modified_at_ = 0;
 };
 
 }  // namespace varve

@@ -77,6 +77,15 @@ CLI::Validator size_in_bytes() {
   return {expand, ""};
 }
 
+CLI::Option* add_size(CLI::App& command, const std::string& name, std::int64_t& bytes,
+                      const std::string& help) {
+  return command.add_option(name, bytes, help)->transform(size_in_bytes())->type_name("SIZE");
+}
+
+std::filesystem::path path_or_none(const std::string& text) {
+  return CLI::detail::to_lower(text) == "none" ? "" : text;
+}
+
 std::filesystem::path default_ranking_folder() {
   const char* const cache = std::getenv("XDG_CACHE_HOME");
   const char* const home = std::getenv("HOME");
@@ -86,12 +95,11 @@ std::filesystem::path default_ranking_folder() {
 
 void add_memory_flags(CLI::App& command, Settings& settings) {
   constexpr const char* kGroup = "Memory";
-  const auto add_cap = [&](const std::string& name, std::int64_t& bytes, const std::string& help) {
-    command.add_option(name, bytes, help)->transform(size_in_bytes())->type_name("SIZE")->group(kGroup);
-  };
-  add_cap("--vram", settings.vram,
-          "The most that Varve takes of the card's memory, such as 12G [what is free]");
-  add_cap("--ram", settings.ram, "The most that it takes of the host's [what is free]");
+  add_size(command, "--vram", settings.vram,
+           "The most that Varve takes of the card's memory, such as 12G [what is free]")
+      ->group(kGroup);
+  add_size(command, "--ram", settings.ram, "The most that it takes of the host's [what is free]")
+      ->group(kGroup);
   const auto take_slots = [&settings](const std::string& slots) {
     settings.expert_cache = slots == "auto" ? std::nullopt : std::optional(std::stoi(slots));
   };
@@ -111,13 +119,54 @@ void add_memory_flags(CLI::App& command, Settings& settings) {
       ->group(kGroup);
   settings.ranking_folder = default_ranking_folder();
   const auto take_folder = [&settings](const std::string& folder) {
-    settings.ranking_folder = CLI::detail::to_lower(folder) == "none" ? "" : folder;
+    settings.ranking_folder = path_or_none(folder);
   };
   command
       .add_option_function<std::string>("--expert-ranking", take_folder,
                                         "Where the cache's ranking is kept [~/.cache/varve/rankings]")
       ->type_name("FOLDER|none")
       ->group(kGroup);
+}
+
+void add_draft_flags(CLI::App& command, Settings& settings) {
+  constexpr const char* kGroup = "Drafts";
+  const auto take_rows = [&settings](const std::string& rows) {
+    settings.spec = rows == "auto" ? 0 : std::max(std::stoi(rows), 1);
+  };
+  command
+      .add_option_function<std::string>("--spec", take_rows,
+                                        "Rows in a round, up to 8; 1 is off [auto: chosen each round]")
+      ->transform(CLI::IsMember({"auto"}, CLI::ignore_case) | count(0))
+      ->type_name("auto|N")
+      ->group(kGroup);
+  command
+      .add_option_function<std::string>(
+          "--mtp", [&settings](const std::string& file) { settings.mtp = path_or_none(file); },
+          "The MTP block's file [the model's own, or mtp*.gguf beside it]")
+      ->type_name("FILE|none")
+      ->group(kGroup);
+}
+
+void add_cache_flags(CLI::App& command, Settings& settings) {
+  constexpr const char* kGroup = "Prompt cache";
+  command
+      .add_option_function<int>(
+          "--prompt-cache", [&settings](int size) { settings.prompt_cache = size > 0; },
+          "0 reads every prompt from its start")
+      ->transform(count(0))
+      ->type_name("N")
+      ->group(kGroup);
+  add_size(command, "--cache-ram", settings.cache_ram,
+           "The most that it keeps in RAM [what is free, up to 8G]")
+      ->group(kGroup);
+  command
+      .add_option_function<std::string>(
+          "--cache-dir",
+          [&settings](const std::string& folder) { settings.cache_folder = path_or_none(folder); },
+          "Keep it there too, for the next start [none]")
+      ->type_name("FOLDER|none")
+      ->group(kGroup);
+  add_size(command, "--cache-disk", settings.cache_disk, "The most that it keeps there [32G]")->group(kGroup);
 }
 
 void add_engine_flags(CLI::App& command, Settings& settings) {
@@ -133,24 +182,12 @@ void add_engine_flags(CLI::App& command, Settings& settings) {
       ->group(kEngineGroup);
   command.add_flag("--hc-q8", settings.hc_q8, "Hold the hyper-connections' matrices as Q8_0")
       ->group(kEngineGroup);
-  command
-      .add_option_function<int>(
-          "--prompt-cache", [&settings](int size) { settings.prompt_cache = size > 0; },
-          "0 reads every prompt from its start")
-      ->transform(count(0))
-      ->type_name("N")
+  add_count(command, "--parallel", settings.parallel, 1,
+            "Requests that run in the same steps [up to 4 for serve]")
       ->group(kEngineGroup);
-
+  add_draft_flags(command, settings);
+  add_cache_flags(command, settings);
   add_memory_flags(command, settings);
-
-  // Scripts written for Strata pass it.
-  const auto note = [](int /*rows*/) {
-    std::cerr << "note: --spec has no effect: tokens are decoded one at a time\n";
-  };
-  command.add_option_function<int>("--spec", note)
-      ->transform(count(0))
-      ->type_name("N")
-      ->group("Accepted, with no effect");
 }
 
 void add_sampling_flags(CLI::App& command, Sampling& sampling) {
@@ -298,6 +335,11 @@ int run_command_line(int argc, const char* const* argv) {
     if (const CLI::Option* model = command->get_option_no_throw("MODEL")) {
       arguments.model = model->empty() ? demo_model() : named_model(arguments.model);
     }
+    // Only a server has company, and these two make no tokens.
+    Settings& settings = arguments.settings;
+    if (settings.parallel == 0 && run != plan && (run != serve || arguments.serve.stdio))
+      settings.parallel = 1;
+    if (run == logits || run == perplexity) settings.spec = 1;
     return run(arguments);
   }
   std::cerr << app.help();

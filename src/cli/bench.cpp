@@ -56,6 +56,12 @@ Json cache_json(const BenchmarkReport::Cache& cache) {
           {"link_bytes_per_second", cache.link_bytes_per_second}};
 }
 
+Json round_json(const engine::RoundCost& round) {
+  return {{"rows", round.rows},
+          {"milliseconds", 1e3 * engine::median_of(round.seconds)},
+          {"drafting_milliseconds", 1e3 * round.drafting_seconds}};
+}
+
 void print_json(const BenchmarkReport& report, int depth) {
   Json results = Json::array();
   for (const Measurement& m : report.measurements) {
@@ -84,6 +90,7 @@ void print_json(const BenchmarkReport& report, int depth) {
                  {"threads", report.threads},
                  {"context", report.context},
                  {"prefill", report.prefill},
+                 {"parallel", report.streams},
                  {"load_seconds", report.load_seconds},
                  {"limit_bytes_per_second", report.limits.read_bytes_per_second},
                  {"limit_flops", report.limits.flops},
@@ -93,7 +100,8 @@ void print_json(const BenchmarkReport& report, int depth) {
                  {"peak_vram_bytes", or_null(report.peak_vram_bytes)},
                  {"peak_ram_bytes", report.peak_ram_bytes},
                  {"expert_cache", report.cache ? cache_json(*report.cache) : Json()},
-                 {"results", results}};
+                 {"results", results},
+                 {"round", report.round ? round_json(*report.round) : Json()}};
   std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
@@ -118,8 +126,8 @@ std::string work_done(const Measurement& m) {
 
 void print_table(const BenchmarkReport& report, int depth) {
   std::cout << std::format("{} on {}\n", report.model, report.device);
-  std::cout << std::format("context {}, prefill {}, depth {}; loaded in {:.2f} s\n", report.context,
-                           report.prefill, depth, report.load_seconds);
+  std::cout << std::format("context {}, prefill {}, depth {}, parallel {}; loaded in {:.2f} s\n",
+                           report.context, report.prefill, depth, report.streams, report.load_seconds);
   std::cout << std::format("weights {}, {} KV cache {}; peak RAM {}", gigabytes(report.weight_bytes),
                            report.kv_format, gigabytes(report.kv_bytes), gigabytes(report.peak_ram_bytes));
   if (report.peak_vram_bytes) std::cout << ", peak VRAM " << gigabytes(*report.peak_vram_bytes);
@@ -135,6 +143,11 @@ void print_table(const BenchmarkReport& report, int depth) {
     std::cout << std::format("{} {:>8} {:>10.1f} {:>21}   {}\n", is_prompt(m) ? "prompt" : "decode", m.tokens,
                              m.median(), std::format("{:.1f} to {:.1f}", m.rates.front(), m.rates.back()),
                              work_done(m));
+  }
+  if (const auto& round = report.round) {
+    std::cout << std::format("\na round of {} rows takes {:.2f} ms, of which {:.2f} are the MTP block's\n",
+                             round->rows, 1e3 * engine::median_of(round->seconds),
+                             1e3 * round->drafting_seconds);
   }
   for (const Measurement& m : report.measurements) {
     if (!m.phases) continue;

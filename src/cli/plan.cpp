@@ -41,6 +41,7 @@ std::vector<Memory> memories_of(const engine::Plan& plan) {
     device.push_back({"workspace", "workspace for prompts", on.workspace});
   }
   const Part program{"program", "program and buffers", plan.host.program};
+  const Part prompt_cache{"prompt_cache", "prompt cache, when full", plan.host.prompt_cache};
   const Memory file{"file",
                     "Read from the file",
                     0,
@@ -48,11 +49,13 @@ std::vector<Memory> memories_of(const engine::Plan& plan) {
                      {"experts", "experts", plan.file.experts},
                      {"tables", "embedding and n-gram tables", plan.file.tables}}};
   if (plan.vram_limit > 0) {
-    return {{"vram", "VRAM", plan.vram_limit, device},
-            {"ram", "RAM", plan.ram_limit, {program, {"experts", "experts", plan.host.experts}}},
-            file};
+    return {
+        {"vram", "VRAM", plan.vram_limit, device},
+        {"ram", "RAM", plan.ram_limit, {program, {"experts", "experts", plan.host.experts}, prompt_cache}},
+        file};
   }
   device.front() = program;
+  device.push_back(prompt_cache);
   return {{"ram", "RAM", plan.ram_limit, device}, file};
 }
 
@@ -72,6 +75,7 @@ void print_plan_json(const std::string& model, const engine::Machine& machine, c
            {"threads", plan.threads},
            {"context", plan.capacity.context},
            {"prefill", plan.capacity.chunk},
+           {"parallel", plan.capacity.sequences},
            {"kv", kv_name(plan)},
            {"expert_cache", nullptr}};
   if (has_cache(plan)) {
@@ -92,9 +96,9 @@ void print_plan_json(const std::string& model, const engine::Machine& machine, c
 
 void print_plan(const std::string& model, const engine::Machine& machine, const engine::Plan& plan) {
   const auto gibibytes = [](std::int64_t bytes) { return static_cast<double>(bytes) / 0x1p30; };
-  std::cout << std::format("{} on {}\ncontext {} with {} KV, prefill {}, {} threads\n", model,
+  std::cout << std::format("{} on {}\ncontext {} with {} KV, prefill {}, parallel {}, {} threads\n", model,
                            machine.description, plan.capacity.context, kv_name(plan), plan.capacity.chunk,
-                           plan.threads);
+                           plan.capacity.sequences, plan.threads);
   for (const Memory& memory : memories_of(plan)) {
     std::cout << std::format("\n{:<30}{:>8.2f} GiB", memory.title, gibibytes(total_of(memory)));
     std::cout << (memory.limit > 0 ? std::format(" of {:.2f}\n", gibibytes(memory.limit)) : "\n");

@@ -100,8 +100,9 @@ void answer(Engine& engine, const Request& request, const std::stop_token& stop)
     }
     return !stop.stop_requested() && std::cout.good();
   });
-  say(std::format("DONE {} {} {:.2f} {:.2f} {} 0 0 {}", reply.tokens.size(), size, milliseconds(read - start),
-                  milliseconds(Clock::now() - read), name_of(reply.finish), reply.cached_tokens));
+  say(std::format("DONE {} {} {:.2f} {:.2f} {} {} {} {}", reply.tokens.size(), size,
+                  milliseconds(read - start), milliseconds(Clock::now() - read), name_of(reply.finish),
+                  reply.accepted_drafts, reply.drafts, reply.cached_tokens));
 }
 
 }  // namespace

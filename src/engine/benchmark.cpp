@@ -4,10 +4,10 @@
 #include <chrono>
 #include <format>
 #include <limits>
-#include <random>
 
 #include "engine/loader.h"
 #include "engine/settings.h"
+#include "engine/stopwatch.h"
 #include "model/cost.h"
 
 namespace varve::engine {
@@ -16,7 +16,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Test = Measurement::Test;
 
-constexpr int kSequence = 0;
+constexpr int kRoundRows = 4;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -30,8 +30,9 @@ Traffic since(Traffic now, const Traffic& before) {
   return now;
 }
 
-void count_misses(Measurement& test, const Traffic& traffic, const BenchmarkReport::Cache& cache) {
-  const double tokens = static_cast<double>(test.rates.size()) * test.tokens;
+void count_misses(Measurement& test, const Traffic& traffic, const BenchmarkReport::Cache& cache,
+                  int streams) {
+  const double tokens = static_cast<double>(test.rates.size()) * test.tokens * streams;
   test.traffic = traffic;
   test.work_per_token -= static_cast<double>(traffic.cpu.bytes) / tokens;
   test.miss_seconds = static_cast<double>(traffic.cpu.bytes + traffic.link.bytes) / tokens /
@@ -62,66 +63,6 @@ Settings with_room_for(Settings settings, const std::vector<Measurement>& tests,
   return settings;
 }
 
-/// Runs tests from one starting point. Every run has fresh tokens, so that none finds its experts in a cache.
-class Stopwatch {
- public:
-  Stopwatch(Runner& runner, int vocabulary, int depth) : runner_(&runner), random_token_(0, vocabulary - 1) {
-    if (depth == 0) return;
-    read(draw(depth));
-    runner.save(kSequence, start_);
-  }
-
-  double tokens_per_second(Test test, int count) {
-    runner_->restore(kSequence, start_);
-    const std::vector<Token> tokens = draw(count);
-    const Clock::time_point start = Clock::now();
-    run(test, tokens, count);
-    return count / seconds_since(start);
-  }
-
-  model::PhaseSeconds phases(Test test, int count) {
-    model::PhaseSeconds seconds{};
-    // A card records its work anew for the clock, so the first run does not count.
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      runner_->restore(kSequence, start_);
-      const std::vector<Token> tokens = draw(count);
-      runner_->clock().start();
-      run(test, tokens, count);
-      seconds = runner_->clock().stop();
-    }
-    for (double& phase : seconds) phase /= test == Test::kDecode ? count : 1;
-    return seconds;
-  }
-
- private:
-  void run(Test test, std::span<const Token> tokens, int count) {
-    if (test == Test::kPrompt) {
-      read(tokens);
-    } else {
-      for (const Token token : tokens.last(count)) runner_->step(kSequence, token);
-    }
-  }
-
-  /// The sequence's tokens, and `count` more.
-  std::vector<Token> draw(int count) {
-    std::vector<Token> tokens(runner_->tokens(kSequence).begin(), runner_->tokens(kSequence).end());
-    std::generate_n(std::back_inserter(tokens), count, [&] { return random_token_(generator_); });
-    return tokens;
-  }
-
-  void read(std::span<const Token> tokens) {
-    const int size = static_cast<int>(tokens.size());
-    while (runner_->length(kSequence) < size) {
-      runner_->read_pass(kSequence, tokens, size - 1, [](int /*position*/, std::span<float> /*logits*/) {});
-    }
-  }
-
-  Runner* runner_;
-  Checkpoint start_;
-  std::mt19937 generator_{1};
-  std::uniform_int_distribution<Token> random_token_;
-};
-
 }  // namespace
 
 BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settings,
@@ -134,6 +75,8 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
       .model = file.name(), .weight_bytes = weights.bytes(), .measurements = list_tests(tests)};
   settings = with_room_for(settings, report.measurements, tests.depth);
   settings.ranking_folder.clear();  // Random tokens would spoil it.
+  settings.parallel = report.streams = std::max(settings.parallel, 1);
+  settings.prompt_cache = tests.depth > 0;
   check_settings(settings, geometry, file.name());
 
   Device device = open_device(DeviceChoice::parse(settings.device), settings.threads);
@@ -147,8 +90,7 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
 
   // The limits come first, in memory that the model is to have.
   const double opening_seconds = seconds_since(start);
-  const Plan expected =
-      plan_memory(geometry, WeightSizes::of(weights, geometry), settings, machine_of(device));
+  const Plan expected = choose_plan(file, geometry, settings, machine_of(device)).plan;
   const std::int64_t host_room = (expected.ram_limit - expected.host.program) / 2;
   report.limits = backend.measure_limits(
       backend.is_host() ? host_room : expected.device.total() - expected.device.driver);
@@ -176,7 +118,7 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
                     report.cache->host_bytes_per_second, offloader->link_bytes_per_second()};
   }
 
-  Stopwatch stopwatch(*loaded.runner, geometry.vocabulary, tests.depth);
+  Stopwatch stopwatch(*loaded.runner, tests.depth);
   Event progress{.kind = Event::Kind::kReading,
                  .total = std::ssize(report.measurements) * (tests.repeat + 1LL)};
   for (Measurement& test : report.measurements) {
@@ -195,12 +137,18 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
       test.work_per_token = model::flops_per_prompt_token(geometry, weights, middle);
       test.limit = report.limits.flops;
     } else {
-      test.work_per_token = model::bytes_per_generated_token(geometry, weights, kv_format, middle);
+      test.work_per_token =
+          model::bytes_per_generated_token(geometry, weights, kv_format, middle, report.streams);
       test.limit = report.limits.read_bytes_per_second;
-      if (report.cache) count_misses(test, since(offloader->traffic(), warm), *report.cache);
+      if (report.cache) count_misses(test, since(offloader->traffic(), warm), *report.cache, report.streams);
     }
     if (tests.phases) test.phases = stopwatch.phases(test.test, test.tokens);
   }
+  const int rows =
+      std::min(settings.spec > 0 ? settings.spec : kRoundRows, capacity.generated_rows() / report.streams);
+  if (const Measurement& last = report.measurements.back();
+      loaded.runner->geometry().draft && last.test == Test::kDecode && last.tokens > rows)
+    report.round = stopwatch.round_cost(rows, last.tokens, tests.repeat);
   report.peak_ram_bytes = peak_resident_bytes();
   return report;
 }

@@ -22,12 +22,16 @@ struct BenchmarkSettings {
   bool phases = false;  ///< Runs each test once more, timing its phases.
 };
 
+inline double median_of(const std::vector<double>& ascending) {
+  return (ascending[(ascending.size() - 1) / 2] + ascending[ascending.size() / 2]) / 2;
+}
+
 struct Measurement {
   enum class Test : std::uint8_t { kPrompt, kDecode };
 
   Test test = Test::kPrompt;
   int tokens = 0;
-  std::vector<double> rates;  ///< Tokens a second in each run, ascending.
+  std::vector<double> rates;  ///< Tokens a second of all streams, in each run, ascending.
   double work_per_token = 0;  ///< FLOPs for a prompt, bytes for decoding.
   double limit = 0;  ///< The most of that work the device does in a second; 0 if it has no such figure.
 
@@ -35,12 +39,17 @@ struct Measurement {
   std::optional<Traffic> traffic;             ///< Of all the timed runs of decoding, with a cache of experts.
   double miss_seconds = 0;  ///< The least that a token's misses take, on the CPU and the link at once.
 
-  [[nodiscard]] double median() const {
-    return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
-  }
+  [[nodiscard]] double median() const { return median_of(rates); }
   [[nodiscard]] std::optional<double> share_of_limit() const {
     return limit > 0 ? std::optional(median() * (work_per_token / limit + miss_seconds)) : std::nullopt;
   }
+};
+
+/// A round of the draft block: its drafts, the step that tests them, and their commit.
+struct RoundCost {
+  int rows = 0;                 ///< For each stream.
+  std::vector<double> seconds;  ///< In each run, ascending.
+  double drafting_seconds = 0;  ///< The mean of the draft block's part.
 };
 
 struct BenchmarkReport {
@@ -49,6 +58,7 @@ struct BenchmarkReport {
   int threads = 0;
   int context = 0;
   int prefill = 0;
+  int streams = 1;
   double load_seconds = 0;
   ops::DeviceLimits limits;
   std::int64_t weight_bytes = 0;
@@ -66,10 +76,12 @@ struct BenchmarkReport {
   std::optional<Cache> cache;
 
   std::vector<Measurement> measurements;
+  std::optional<RoundCost> round;  ///< If there is a draft block, and a test of decoding.
 };
 
-/// Without a context in `settings`, takes the least that the tests need. It keeps no ranking. `on_event` gets
-/// kLoading and kNote, and then kReading with the runs done; it cannot cancel.
+/// Without a context in `settings`, takes the least that the tests need. It runs Settings::parallel streams,
+/// or one. It keeps no ranking. `on_event` gets kLoading and kNote, and then kReading with the runs done; it
+/// cannot cancel.
 BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settings,
                               const BenchmarkSettings& tests, FunctionRef<void(const Event&)> on_event);
 

@@ -7,9 +7,11 @@
 #include <tuple>
 #include <utility>
 
-#include "engine/generation.h"
+#include "engine/cache/identity.h"
+#include "engine/drafts/draft_file.h"
 #include "engine/loader.h"
 #include "engine/model_impl.h"
+#include "engine/scheduler/scheduler.h"
 #include "engine/settings.h"
 
 namespace varve {
@@ -19,24 +21,29 @@ struct Engine::Impl {
       : model(std::move(opened)),
         settings(std::move(given)),
         choice(engine::DeviceChoice::parse(settings.device)),
-        context(engine::wanted_context(settings, model->geometry)) {
+        context(engine::wanted_context(settings, model->geometry)),
+        parallel(engine::wanted_parallel(settings)) {
     engine::check_settings(settings, model->geometry, model->file.name());
+    if (std::vector<std::string> notes; settings.mtp)
+      engine::choose_draft_block(model->file, model->geometry, settings, notes);
   }
 
   void check(const Prompt& prompt) const;
   [[nodiscard]] engine::Responder responder(const Request& request, const EventHandler& on_event) const;
   engine::Device& opened_device();
-  bool load(const EventHandler& on_event);
+  /// Null if that was cancelled.
+  engine::Scheduler* load(const EventHandler& on_event);
 
   std::shared_ptr<const Model::Impl> model;
   Settings settings;
   engine::DeviceChoice choice;
   std::atomic<int> context;
+  std::atomic<int> parallel;
 
-  std::mutex turn;  ///< Guards the rest.
+  std::mutex loading;  ///< Guards the rest, until there is a scheduler.
   std::optional<engine::Device> device;
   engine::Loaded loaded;
-  engine::Conversation conversation;
+  std::unique_ptr<engine::Scheduler> scheduler;
 };
 
 namespace {
@@ -79,17 +86,31 @@ engine::Device& Engine::Impl::opened_device() {
   return *device;
 }
 
-bool Engine::Impl::load(const EventHandler& on_event) try {
-  if (loaded.runner) return true;
+engine::Scheduler* Engine::Impl::load(const EventHandler& on_event) try {
+  const std::scoped_lock lock(loading);
+  if (scheduler) return scheduler.get();
+  engine::Scheduler::Options options{.window = settings.spec, .caches_prompts = settings.prompt_cache};
+  if (settings.prompt_cache && !settings.cache_folder.empty())
+    options.shelf = engine::Archive::open_shelf(settings.cache_folder, settings.cache_disk);
   loaded =
       engine::load_model(model->file, model->geometry, settings, opened_device(), [&](const Event& event) {
         if (!on_event(event)) throw Error("loading was cancelled", "load again", Error::Kind::kCancelled);
       });
-  context = loaded.plan.capacity.context;
-  return true;
+  const model::Capacity& capacity = loaded.plan.capacity;
+  context = capacity.context;
+  parallel = capacity.sequences;
+  engine::Runner& runner = *loaded.runner;
+  if (options.shelf) {
+    options.identity =
+        engine::cache_identity(model->file, runner.geometry(),
+                               capacity.kv_format.value_or(runner.backend().kv_format()), capacity.hc_q8);
+  }
+  scheduler = std::make_unique<engine::Scheduler>(runner, *opened_device().threads, model->tokenizer,
+                                                  std::move(options));
+  return scheduler.get();
 } catch (const Error& error) {
   if (error.kind() != Error::Kind::kCancelled) throw;
-  return false;
+  return nullptr;
 }
 
 Engine::Engine(const Model& model, const Settings& settings)
@@ -101,51 +122,36 @@ Engine& Engine::operator=(Engine&& other) noexcept = default;
 
 int Engine::context() const { return impl_->context; }
 
+int Engine::parallel() const { return impl_->parallel; }
+
 std::string Engine::device() {
-  const std::scoped_lock lock(impl_->turn);
+  const std::scoped_lock lock(impl_->loading);
   return impl_->opened_device().description();
 }
 
 void Engine::check(const Request& request) const { std::ignore = impl_->responder(request, ignore()); }
 
 bool Engine::load(const EventHandler& on_event) {
-  const std::scoped_lock lock(impl_->turn);
-  return impl_->load(on_event ? on_event : ignore());
+  return impl_->load(on_event ? on_event : ignore()) != nullptr;
 }
 
 Reply Engine::generate(const Request& request, const EventHandler& on_event) {
   const EventHandler& handler = on_event ? on_event : ignore();
-  engine::Responder responder = impl_->responder(request, handler);
-  const std::scoped_lock lock(impl_->turn);
-  if (!impl_->load(handler)) return {.finish = Reply::Finish::kCancelled};
+  engine::Caller caller(handler);
+  engine::Responder responder = impl_->responder(request, caller.recorder());
+  engine::Scheduler* scheduler = impl_->load(handler);
+  if (scheduler == nullptr) return {.finish = Reply::Finish::kCancelled};
   impl_->check(request.prompt);  // Loading may have lowered the context.
-  engine::Runner& runner = *impl_->loaded.runner;
-  if (!impl_->settings.prompt_cache) engine::forget(runner, impl_->conversation);
-  Reply reply = engine::generate(runner, impl_->conversation, impl_->model->tokenizer, request.prompt.tokens,
-                                 responder, handler);
-  impl_->loaded.save_ranking();
+  Reply reply = scheduler->generate(request, responder, caller);
+  if (impl_->loaded.ranking_file) scheduler->with_runner([&] { impl_->loaded.save_ranking(); });
   return reply;
 }
 
 void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
   impl_->check(prompt);
-  const std::scoped_lock lock(impl_->turn);
-  impl_->load(ignore());
+  engine::Scheduler* scheduler = impl_->load(ignore());
   impl_->check(prompt);
-  engine::Runner& runner = *impl_->loaded.runner;
-  const int sequence = impl_->conversation.sequence;
-  engine::forget(runner, impl_->conversation);
-
-  try {
-    for (bool wanted = true; wanted && runner.length(sequence) < std::ssize(prompt.tokens);) {
-      runner.read_pass(sequence, prompt.tokens, 0, [&](int position, std::span<float> logits) {
-        wanted = wanted && on_logits(position, logits);
-      });
-    }
-  } catch (...) {
-    engine::forget(runner, impl_->conversation);
-    throw;
-  }
+  scheduler->evaluate(prompt.tokens, on_logits);
 }
 
 }  // namespace varve

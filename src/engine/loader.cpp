@@ -2,7 +2,9 @@
 
 #include <format>
 #include <limits>
+#include <tuple>
 
+#include "engine/drafts/draft_file.h"
 #include "engine/settings.h"
 
 namespace varve::engine {
@@ -15,6 +17,35 @@ Machine machine_of(const Device& device) {
           .vram = backend.is_host() ? 0 : usable_vram(backend.memory()),
           .ram = host_memory(),
           .threads = device.threads->threads()};
+}
+
+Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
+                   const Machine& machine) {
+  const auto plan_for = [&](const model::Geometry& chosen) {
+    return Choice{chosen,
+                  plan_memory(chosen, WeightSizes::of(model::Weights(file, chosen, settings.hc_q8), chosen),
+                              settings, machine)};
+  };
+  std::vector<std::string> notes;
+  model::Geometry drafting = geometry;
+  drafting.draft = choose_draft_block(file, geometry, settings, notes);
+  if (settings.mtp) return plan_for(drafting);
+
+  Choice plain = plan_for(geometry);
+  if (drafting.draft) {
+    const auto merits = [](const Plan& plan) {
+      return std::tuple(plan.capacity.context, plan.placement.home, plan.placement.layers_in_ram);
+    };
+    try {
+      if (Choice choice = plan_for(drafting); merits(choice.plan) == merits(plain.plan)) return choice;
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::kOutOfMemory) throw;
+    }
+    notes.emplace_back(
+        "the MTP block is left out, to make room for the model. Name its file with --mtp to keep it");
+  }
+  plain.plan.notes.insert(plain.plan.notes.end(), notes.begin(), notes.end());
+  return plain;
 }
 
 std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const Settings& settings) {
@@ -33,8 +64,7 @@ std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const Setting
                .threads = machine.threads};
     if (settings.ram > 0) machine.ram = {settings.ram, settings.ram};
   }
-  const model::Weights weights(file, geometry, settings.hc_q8);
-  return {machine, plan_memory(geometry, WeightSizes::of(weights, geometry), settings, machine)};
+  return {machine, choose_plan(file, geometry, settings, machine).plan};
 }
 
 void Loaded::save_ranking() const {
@@ -44,9 +74,8 @@ void Loaded::save_ranking() const {
 Loaded load_model(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
                   Device& device, FunctionRef<void(const Event&)> on_event) {
   const auto note = [&](const std::string& text) { on_event({.kind = Event::Kind::kNote, .text = text}); };
-  const model::Weights weights(file, geometry, settings.hc_q8);
-  const WeightSizes sizes = WeightSizes::of(weights, geometry);
-  Loaded loaded{plan_memory(geometry, sizes, settings, machine_of(device))};
+  Choice choice = choose_plan(file, geometry, settings, machine_of(device));
+  Loaded loaded{choice.plan};
   const Plan& plan = loaded.plan;
   const auto prepare_ranking = [&](Ranking& ranking) {
     if (settings.ranking_folder.empty()) return;
@@ -57,22 +86,25 @@ Loaded load_model(const gguf::ModelFile& file, const model::Geometry& geometry, 
   std::int64_t total = 0;
   while (!loaded.runner) {
     for (const std::string& text : plan.notes) note(text);
+    const model::Weights weights(file, choice.geometry, settings.hc_q8);
     total =
-        plan.placement.home == Placement::Home::kDevice ? weights.bytes() : sizes.dense + plan.host.experts;
+        weights.bytes() +
+        (plan.placement.home == Placement::Home::kDevice ? 0 : plan.host.experts - weights.expert_bytes());
     on_event({.kind = Event::Kind::kLoading, .done = 0, .total = total});
     try {
       loaded.runner = std::make_unique<Runner>(
-          file, geometry, Loading{plan.capacity, plan.placement, prepare_ranking}, device,
+          file, choice.geometry, Loading{plan.capacity, plan.placement, prepare_ranking}, device,
           [&](std::int64_t done) {
             on_event({.kind = Event::Kind::kLoading, .done = std::min(done, total), .total = total});
           });
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::kOutOfMemory) throw;
-      Plan smaller = plan_memory(geometry, sizes, settings, machine_of(device));
+      choice = choose_plan(file, geometry, settings, machine_of(device));
+      const Plan& smaller = choice.plan;
       if (smaller.vram() >= plan.vram()) throw;
       note(std::format("another program took memory on the card, so Varve plans again with {} MiB",
                        smaller.vram_limit >> 20));
-      loaded = {std::move(smaller)};
+      loaded = {smaller};
     }
   }
   if (const Offloader* offloader = loaded.runner->offloader();

@@ -12,6 +12,17 @@ namespace varve::engine {
 
 Machine machine_of(const Device& device);
 
+/// A plan, and the model that it is for.
+struct Choice {
+  model::Geometry geometry;  ///< With the draft block, if one is to run.
+  Plan plan;
+};
+
+/// Takes checked settings. A draft block that was not asked for is left out where it would cost context, or
+/// room for experts in RAM.
+Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
+                   const Machine& machine);
+
 /// The plan that loading would follow. Where there is no card, a cap on VRAM stands for a card of that size,
 /// and a cap on RAM then stands for the machine's.
 std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const Settings& settings);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/algorithm/string/join.hpp>
 #include <format>
 #include <optional>
 
+#include "engine/cache/archive.h"
 #include "engine/experts/offloader.h"
 #include "engine/settings.h"
 
@@ -24,6 +26,8 @@ constexpr std::int64_t kDesktopVram = 256 * kMiB;
 /// The code, the tokenizer, requests in flight; and beside a card, its driver and the windows of the upload.
 constexpr std::int64_t kProgramBytes = 256 * kMiB;
 constexpr std::int64_t kCardProgramBytes = 768 * kMiB;
+
+constexpr std::int64_t kDefaultCacheRam = 8 * kGiB;
 
 constexpr int kHostPrefill = 512;
 constexpr int kCardPrefill = 4096;
@@ -66,6 +70,7 @@ class Planner {
                                        settings_.prefill > 0, kLeastPrefill)) {
           Plan plan = least(home, context, chunk);
           if (!fits(plan)) continue;
+          add_company(plan);
           spend_the_rest(plan);
           return plan;
         }
@@ -111,33 +116,39 @@ class Planner {
   }
 
   /// With nothing that it could do without.
-  [[nodiscard]] Plan least(Home home, int context, int chunk) const {
+  [[nodiscard]] Plan least(Home home, int context, int chunk, int sequences = 1, int pages = 0) const {
     Plan plan{
-        .capacity = {.context = context,
+        .capacity = {.sequences = std::max(sequences, settings_.parallel),
+                     .context = context,
                      .chunk = std::min(chunk, context),
                      .kv_format =
                          kv_format_of(settings_, geometry_, !machine_.is_host).value_or(machine_.kv_format),
-                     .hc_q8 = settings_.hc_q8},
+                     .hc_q8 = settings_.hc_q8,
+                     .shared_pages = std::max(pages, model::pages_for(context))},
         .placement = {.home = home},
         .threads = machine_.threads,
         .file = {.tables = weights_.tables},
         .vram_limit = machine_.is_host ? 0 : std::max<std::int64_t>(capped(machine_.vram, settings_.vram), 1),
         .ram_limit = capped(machine_.ram.total, settings_.ram)};
-    const model::Footprint footprint = model::footprint(geometry_, plan.capacity, *plan.capacity.kv_format);
+    const model::Footprint footprint = footprint_of(plan);
+    const bool is_cached = home == Home::kCached;
     auto& device = plan.device;
     device = {.driver = machine_.is_host ? 0 : kDriverBytes,
-              .dense = weights_.dense,
+              .dense = weights_.dense + (is_cached ? 0 : weights_.draft_experts),
               .experts = home == Home::kDevice ? shape_.layer_bytes(shape_.layers()) : 0,
-              .state = footprint.fixed,
+              .state = footprint.fixed + (is_cached ? 1 : plan.capacity.sequences) * footprint.slot,
               .kv = footprint.page * plan.capacity.pages(),
               .workspace = chunk_workspace(geometry_, plan.capacity)};
     plan.host.program = (machine_.is_host ? kProgramBytes : kCardProgramBytes) + footprint.staging +
-                        footprint.slot + weights_.conversion;
+                        weights_.conversion + (settings_.cache_folder.empty() ? 0 : 2 * Archive::kBatchBytes);
+    // A chat needs one checkpoint before its last reply, and one after it.
+    if (settings_.prompt_cache)
+      plan.host.prompt_cache = std::min(2 * checkpoint_bytes(plan), wanted_cache_ram());
 
-    if (home == Home::kCached) {
-      device.workspace = std::max(device.workspace + Streamer::buffer_bytes(shape_, plan.capacity.chunk),
-                                  shape_.spare_bytes());
-      plan.host.program += Offloader::host_bytes(shape_, geometry_.width, plan.capacity);
+    if (is_cached) {
+      device.workspace += Streamer::buffer_bytes(shape_, plan.capacity.chunk);
+      plan.host.program +=
+          Offloader::host_bytes(shape_, geometry_.width, plan.capacity) + weights_.draft_experts;
     }
     if (home == Home::kMapped) device.experts = shape_.experts * shape_.largest_record();
     if (machine_.is_host && settings_.ram == 0) {
@@ -145,13 +156,66 @@ class Planner {
       plan.file.experts = std::exchange(device.experts, 0);
       plan.file.dense = std::exchange(device.dense, 0);
     }
-    device.pool = device.kv + device.workspace;
+    device.pool = device.kv + device.workspace + (is_cached ? pool_extras(plan) : 0);
     return plan;
+  }
+
+  [[nodiscard]] model::Footprint footprint_of(const Plan& plan) const {
+    return model::footprint(geometry_, plan.capacity, plan.capacity.kv_format.value_or(machine_.kv_format));
+  }
+  [[nodiscard]] std::int64_t checkpoint_bytes(const Plan& plan) const {
+    const model::Footprint footprint = footprint_of(plan);
+    return Checkpoint::blocks_for(footprint.saved, footprint.page) * footprint.page;
+  }
+  [[nodiscard]] std::int64_t pool_extras(const Plan& plan) const {
+    return (plan.capacity.sequences - 1) * footprint_of(plan).slot + shape_.spare_bytes();
+  }
+  [[nodiscard]] std::int64_t wanted_cache_ram() const {
+    return settings_.cache_ram > 0 ? settings_.cache_ram : kDefaultCacheRam;
+  }
+
+  /// What the desktop and the mapped weights leave.
+  [[nodiscard]] std::int64_t free_ram(const Plan& plan) const {
+    const std::int64_t for_desktop = std::max(2 * kGiB, machine_.ram.total / 16);
+    const std::int64_t mapped = plan.file.dense > 0 ? plan.file.dense + plan.file.experts : 0;
+    return std::min(plan.ram_limit, machine_.ram.available - for_desktop - mapped) - plan.ram();
+  }
+
+  /// More sequences, and pages for them, out of memory that a lone request has no use for or gets back.
+  void add_company(Plan& plan) const {
+    const auto with = [&](int sequences, int pages) {
+      return least(plan.placement.home, plan.capacity.context, plan.capacity.chunk, sequences, pages);
+    };
+    if (plan.placement.home == Home::kMapped) return;
+    while (plan.capacity.sequences < wanted_parallel(settings_) && fits(with(plan.capacity.sequences + 1, 0)))
+      plan = with(plan.capacity.sequences + 1, 0);
+    const std::int64_t room = machine_.is_host ? free_ram(plan) : plan.vram_limit - plan.vram();
+    const int pages = plan.capacity.pages();
+    const auto more = std::min<std::int64_t>(room / 2 / footprint_of(plan).page,
+                                             std::int64_t{pages} * (plan.capacity.sequences - 1));
+    plan = with(plan.capacity.sequences, pages + static_cast<int>(std::max<std::int64_t>(more, 0)));
+  }
+
+  void size_prompt_cache(Plan& plan) const {
+    std::int64_t& bytes = plan.host.prompt_cache;
+    if (settings_.prompt_cache || plan.capacity.sequences > 1)
+      bytes = std::min(wanted_cache_ram(), bytes + std::max<std::int64_t>(free_ram(plan), 0));
+    plan.placement.cache_ram = bytes;
+    if (!settings_.prompt_cache) return;
+    if (bytes < settings_.cache_ram) {
+      plan.notes.push_back(
+          std::format("--cache-ram does not fit, so the prompt cache gets {} GiB", gibibytes(bytes)));
+    } else if (bytes < checkpoint_bytes(plan)) {
+      plan.notes.push_back(
+          std::format("--cache-ram has no room for one checkpoint of {} KiB, so no prompt is cached",
+                      ceil_div<std::int64_t>(checkpoint_bytes(plan), 1024)));
+    }
   }
 
   void spend_the_rest(Plan& plan) const {
     if (plan.placement.home == Home::kCached) size_cache(plan);
     if (plan.placement.home != Home::kDevice) keep_layers(plan);
+    size_prompt_cache(plan);
     if (const int wanted = wanted_context(settings_, geometry_); plan.capacity.context < wanted) {
       plan.notes.push_back(
           std::format("the context is {} tokens, since {} do not fit", plan.capacity.context, wanted));
@@ -166,7 +230,7 @@ class Planner {
         model::Workspace(geometry_, {capacity.chunk, chunks, capacity.context}, nullptr).bytes +
         2 * Streamer::buffer_bytes(shape_, chunks * capacity.chunk);
     const std::int64_t unshared =
-        plan.device.kv + shape_.slot_bytes(wanted) + std::max(longest_pass, shape_.spare_bytes());
+        plan.device.kv + shape_.slot_bytes(wanted) + longest_pass + pool_extras(plan);
     const std::int64_t room =
         plan.device.pool + (plan.vram_limit - plan.vram()) / ops::kPlaceBytes * ops::kPlaceBytes;
     plan.device.pool = std::min(unshared, room);
@@ -174,7 +238,7 @@ class Planner {
     const int slots = std::min(wanted, shape_.slots_within(plan.device.pool - shape_.spare_bytes()));
     plan.device.cache = shape_.slot_bytes(slots);
     plan.placement = {.home = Home::kCached,
-                      .pool_bytes = plan.device.pool,
+                      .pool_bytes = plan.device.pool + footprint_of(plan).slot,
                       .slots = slots,
                       .per_layer = settings_.expert_cache_per_layer,
                       .cpu_share = settings_.cpu_share};
@@ -185,8 +249,7 @@ class Planner {
   }
 
   void keep_layers(Plan& plan) const {
-    const std::int64_t for_desktop = std::max(2 * kGiB, machine_.ram.total / 16);
-    const std::int64_t room = std::min(plan.ram_limit, machine_.ram.available - for_desktop) - plan.ram();
+    const std::int64_t room = free_ram(plan);
     int& layers = plan.placement.layers_in_ram;
     while (layers < shape_.layers() && shape_.layer_bytes(layers + 1) <= room) ++layers;
     plan.host.experts = shape_.layer_bytes(layers);
@@ -214,6 +277,9 @@ class Planner {
     std::vector<std::string> ways;
     Settings open = settings_;
     open.prefill = 0;
+    if (Settings alone = settings_;
+        std::exchange(alone.parallel, 1) > 1 && Planner(geometry_, weights_, alone, machine_).best())
+      ways.emplace_back("lower --parallel");
     for (const int context : choices(wanted_context(settings_, geometry_), false, kLeastContext)) {
       open.context = context;
       const std::optional<Plan> plan = Planner(geometry_, weights_, open, machine_).best();
@@ -226,7 +292,7 @@ class Planner {
       ways.push_back(std::format("try --context {} --prefill {}{}", open.context, kLeastPrefill, *caps));
     if (ways.empty())
       return machine_.is_host ? "use a smaller model" : "use a smaller quantisation, or --device cpu";
-    return ways.size() == 1 ? ways[0] : ways[0] + " or " + ways[1];
+    return boost::join(ways, " or ");
   }
 
   const model::Geometry& geometry_;
@@ -243,9 +309,9 @@ std::int64_t chunk_workspace(const model::Geometry& geometry, const model::Capac
 }
 
 WeightSizes WeightSizes::of(const model::Weights& weights, const model::Geometry& geometry) {
-  return {weights.bytes() - weights.expert_bytes(),
+  return {weights.bytes() - weights.expert_bytes() - weights.draft_expert_bytes(),
           ExpertShape::of(weights.experts(), geometry.feed_forward.used), weights.table_bytes(),
-          weights.conversion_bytes()};
+          weights.conversion_bytes(), weights.draft_expert_bytes()};
 }
 
 std::int64_t usable_vram(const ops::DeviceMemory& memory) {

@@ -26,7 +26,8 @@ struct WeightSizes {
   std::int64_t dense = 0;
   ExpertShape experts;
   std::int64_t tables = 0;
-  std::int64_t conversion = 0;  ///< Weights::conversion_bytes
+  std::int64_t conversion = 0;     ///< Weights::conversion_bytes
+  std::int64_t draft_experts = 0;  ///< Not part of `dense`.
 };
 
 /// What there is, before any cap.
@@ -53,9 +54,10 @@ struct Plan {
     std::int64_t dense = 0;
     std::int64_t experts = 0;  ///< Unless they are cached.
     std::int64_t state = 0;
-    /// Holds the next three. With a cache they overlap: its slots are lent to the other two.
+    /// Holds the next three. With a cache they overlap: its slots are lent to the other two, and to the state
+    /// of all sequences but one.
     std::int64_t pool = 0;
-    std::int64_t kv = 0;         ///< Of a full context.
+    std::int64_t kv = 0;         ///< Of all sequences together, and at least a full context.
     std::int64_t workspace = 0;  ///< The least that a chunk needs.
     std::int64_t cache = 0;
 
@@ -64,10 +66,11 @@ struct Plan {
 
   /// On the host, beside that.
   struct {
-    std::int64_t program = 0;  ///< With its buffers and checkpoints.
+    std::int64_t program = 0;  ///< With its buffers.
     std::int64_t experts = 0;
+    std::int64_t prompt_cache = 0;  ///< When full. Parked requests use it too.
 
-    [[nodiscard]] std::int64_t total() const { return program + experts; }
+    [[nodiscard]] std::int64_t total() const { return program + experts + prompt_cache; }
   } host;
 
   /// Read when wanted.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <utility>
 
 #include "text/call_syntax.h"
 
@@ -41,6 +42,16 @@ Token Responder::next(std::span<float> logits, int position) {
   if (++count_ == request_->max_tokens && !ended_) ended_ = Reply::Finish::kMaxTokens;
   if (mask_ && !ended_) mask_->advance(token);
   return token;
+}
+
+Token Responder::guess(std::span<float> logits, int position) try {
+  return sampler_.pick(logits, position);
+} catch (const Error&) {
+  return 0;  // A draft block's fault costs a draft, and not the reply.
+}
+
+bool Responder::opens_call(Token token) const {
+  return std::cmp_less(token, tokenizer_->size()) && tokenizer_->bytes(token) == text::kCallOpen;
 }
 
 Token Responder::choose(std::span<float> logits, int position) {

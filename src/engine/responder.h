@@ -36,6 +36,10 @@ class Responder {
   /// Picks the token for `position`, and sends its events. Changes `logits`.
   Token next(std::span<float> logits, int position);
 
+  /// The token that `next` would be likeliest to pick, were the logits much like these. Changes `logits`.
+  Token guess(std::span<float> logits, int position);
+  [[nodiscard]] bool opens_call(Token token) const;
+
   /// Why the reply ends with the last token, if it does.
   [[nodiscard]] std::optional<Reply::Finish> ended() const { return ended_; }
   Reply finish(Reply::Finish finish) { return writer_.finish(finish); }

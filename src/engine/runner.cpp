@@ -1,17 +1,28 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <boost/scope/scope_exit.hpp>
+#include <format>
+#include <utility>
 
 #include "engine/experts/mapped_experts.h"
 #include "engine/plan.h"
+#include "varve/error.h"
 
 namespace varve::engine {
-
 namespace {
+
+/// What a cache of experts keeps at the end of the pool.
+std::int64_t spare_bytes(const gguf::ModelFile& file, const model::Geometry& geometry,
+                         const Placement& placement) {
+  if (placement.home != Placement::Home::kCached) return 0;
+  return ExpertShape::of(model::Weights(file, geometry).experts(), geometry.feed_forward.used).spare_bytes();
+}
 
 std::unique_ptr<model::ExpertSource> expert_source(const gguf::ModelFile& file,
                                                    const model::Geometry& geometry, const Loading& loading,
-                                                   Device& device, std::byte* pool, std::int64_t page_bytes) {
+                                                   Device& device, std::byte* pool,
+                                                   const model::Footprint& footprint) {
   const auto& [capacity, placement, prepare_ranking] = loading;
   if (placement.home == Placement::Home::kDevice) return nullptr;
   if (placement.home == Placement::Home::kMapped) {
@@ -19,9 +30,15 @@ std::unique_ptr<model::ExpertSource> expert_source(const gguf::ModelFile& file,
   }
   auto offloader =
       std::make_unique<Offloader>(file, model::Weights(file, geometry).experts(), geometry.feed_forward.used,
-                                  capacity, placement, device, pool, capacity.pages() * page_bytes);
+                                  capacity, placement, device, pool, footprint);
   if (prepare_ranking) prepare_ranking(offloader->ranking());
   return offloader;
+}
+
+model::PassShape shape_of(int begin, std::span<const int> ends) {
+  model::PassShape shape{0, static_cast<int>(ends.size()), ends.back()};
+  for (const int end : ends) shape.rows = std::max(shape.rows, end - std::exchange(begin, end));
+  return shape;
 }
 
 }  // namespace
@@ -32,83 +49,154 @@ Runner::Runner(const gguf::ModelFile& file, const model::Geometry& geometry, con
                Device& device, FunctionRef<void(std::int64_t)> progress)
     : capacity_(loading.capacity),
       backend_(*device.backend),
-      pages_(capacity_.pages(), capacity_.sequences, capacity_.pages_per_sequence()),
-      tokens_(capacity_.sequences),
-      page_bytes_(
-          model::footprint(geometry, capacity_, capacity_.kv_format.value_or(backend_.kv_format())).page),
-      pool_bytes_(std::max(loading.placement.pool_bytes,
-                           capacity_.pages() * page_bytes_ + chunk_workspace(geometry, capacity_))),
-      pool_(backend_.allocate(pool_bytes_)),
-      experts_(expert_source(file, geometry, loading, device, pool_.get(), page_bytes_)),
-      network_(file, geometry, capacity_, backend_, *device.threads, {pool_.get(), experts_.get()},
-               progress) {
-  for (std::vector<Token>& tokens : tokens_) tokens.reserve(capacity_.context);
-  runs_.reserve(capacity_.sequences);
+      footprint_(model::footprint(geometry, capacity_, capacity_.kv_format.value_or(backend_.kv_format()))),
+      first_slot_(std::max(loading.placement.pool_bytes - spare_bytes(file, geometry, loading.placement) -
+                               capacity_.sequences * footprint_.slot,
+                           capacity_.pages() * footprint_.page + chunk_workspace(geometry, capacity_))),
+      pool_(backend_.allocate(
+          std::max(loading.placement.pool_bytes, first_slot_ + capacity_.sequences * footprint_.slot))),
+      experts_(expert_source(file, geometry, loading, device, pool_.get(), footprint_)),
+      network_(file, geometry, capacity_, backend_, *device.threads,
+               {pool_.get(), pool_.get() + first_slot_, experts_.get()}, progress),
+      pages_(backend_, pool_.get(), capacity_.pages(), footprint_.page, loading.placement.cache_ram) {
+  for (int index = 0; index < capacity_.sequences; ++index)
+    sequences_.emplace_back(index, backend_, network_.state(), pages_);
   if (offloader() == nullptr) return;
+  pages_.on_growth = [this] { offloader()->lend_below(pages_end()); };
   const model::Weights weights(file, geometry, capacity_.hc_q8);
   const std::int64_t dense_bytes = weights.bytes() - weights.expert_bytes();
   offloader()->load([&](std::int64_t done) { progress(dense_bytes + done); });
 }
 
-model::Run Runner::append(int sequence, std::span<const Token> tokens) {
-  const int count = static_cast<int>(tokens.size());
-  const std::size_t known = pages_.pages(sequence).size();
-  pages_.resize(sequence, length(sequence) + count);
-  if (const auto added = pages_.pages(sequence).subspan(known); !added.empty()) {
-    backend_.upload(network_.state().page_table(sequence) + known, added.data(), added.size_bytes());
-  }
-  tokens_[sequence].insert(tokens_[sequence].end(), tokens.begin(), tokens.end());
-  return {.sequence = sequence, .tokens = tokens_[sequence], .size = count};
+std::int64_t Runner::slots_start(int sequence) const {
+  const auto lowest = std::ranges::find_if(sequences_, &Sequence::is_open) - sequences_.begin();
+  return first_slot_ + std::min<std::int64_t>(lowest, sequence) * footprint_.slot;
 }
 
-model::PassShape Runner::next_pass(int sequence, int size) {
-  const int begin = length(sequence);
-  const int first_end = std::min(capacity_.chunk_end(begin), size);
-  model::PassShape pass{first_end - begin, 1, first_end};
-  while (offloader() != nullptr && capacity_.chunk > 1 && pass.end < size && pass.chunks < kMostPassChunks) {
-    const int end = std::min(capacity_.chunk_end(pass.end), size);
-    const model::PassShape longer{std::max(pass.rows, end - pass.end), pass.chunks + 1, end};
-    const std::int64_t pages = pages_.extent() + model::pages_for(end) - model::pages_for(begin);
-    const std::int64_t needed = pages * page_bytes_ +
-                                model::Workspace(network_.geometry(), longer, nullptr).bytes +
-                                2 * Streamer::buffer_bytes(offloader()->shape(), end - begin);
-    if (needed > pool_bytes_) break;
-    pass = longer;
-  }
-  return pass;
+void Runner::reserve(int sequence, int size) {
+  if (size <= capacity_.context && sequences_[sequence].reserve(size)) return;
+  throw Error(std::format("the KV cache has no room for {} tokens", size), "use a larger --context",
+              Error::Kind::kContextFull);
 }
 
-void Runner::read_pass(int sequence, std::span<const Token> prompt, int logits_from, model::LogitSink sink,
-                       FunctionRef<void(double)> on_progress) {
+/// Gives the draft block the sequence's first `positions`. Each needs the token after it.
+void Runner::catch_up(int sequence, int positions) {
+  Sequence& own = sequences_[sequence];
+  if (!geometry().draft || own.drafted >= positions) return;
+  const model::Run run{sequence, std::span(own.tokens).subspan(1, positions), positions - own.drafted};
+  network_.fill_drafts({&run, 1});
+  own.drafted = positions;
+}
+
+/// Other sequences go on during a pass, so it leaves them some frames.
+int Runner::pass_ceiling() const {
+  constexpr int kPagesEach = 16;
+  const auto others = std::ranges::count_if(sequences_, &Sequence::is_open) - 1;
+  return std::min(pages_.extent() + kPagesEach * static_cast<int>(others), pages_.frames());
+}
+
+std::vector<int> Runner::next_pass(int sequence, int size, std::span<const int> cuts) {
+  const auto end_after = [&](int position) {
+    const auto cut = std::ranges::upper_bound(cuts, position);
+    return std::min({capacity_.chunk_end(position), size, cut == cuts.end() ? size : *cut});
+  };
   const int begin = length(sequence);
+  std::vector<int> ends{end_after(begin)};
+  if (offloader() == nullptr || capacity_.chunk == 1) return ends;
+  reserve(sequence, size);
+  const std::int64_t room = slots_start(sequence) - pass_ceiling() * footprint_.page;
+  while (ends.back() < size && std::ssize(ends) < kMostPassChunks) {
+    ends.push_back(end_after(ends.back()));
+    if (model::Workspace(geometry(), shape_of(begin, ends), nullptr).bytes +
+            2 * Streamer::buffer_bytes(offloader()->shape(), ends.back() - begin) >
+        room) {
+      ends.pop_back();
+      break;
+    }
+  }
+  return ends;
+}
+
+void Runner::read_pass(int sequence, std::span<const Token> prompt, const PassOrder& order) {
+  const int begin = length(sequence);
+  const int size = static_cast<int>(prompt.size());
+  reserve(sequence, size);
   if (capacity_.chunk == 1) {
     const std::span<float> logits = step(sequence, prompt[begin]);
-    if (begin >= logits_from) sink(begin, logits);
+    if (begin >= order.logits_from) order.sink(begin, logits);
+    if (!order.keep || !std::ranges::binary_search(order.cuts, begin + 1)) return;
+    if (CheckpointRef checkpoint = save(sequence)) order.keep(std::move(checkpoint));
     return;
   }
-  const model::Geometry& geometry = network_.geometry();
-  const model::PassShape pass = next_pass(sequence, static_cast<int>(prompt.size()));
-  const model::Run run = append(sequence, prompt.subspan(begin, pass.end - begin));
-  const std::int64_t workspace_start = pool_bytes_ - model::Workspace(geometry, pass, nullptr).bytes;
-  const auto read = [&] {
-    const int layers = static_cast<int>(geometry.layers.size());
-    network_.read(run, {geometry, pass, pool_.get() + workspace_start}, logits_from, sink, [&](int layer) {
-      const bool ends_a_share = (layer + 1) * pass.chunks / layers > layer * pass.chunks / layers;
-      if (ends_a_share && layer + 1 < layers) on_progress((layer + 1.0) / layers);
-    });
+  const std::vector<int> ends = next_pass(sequence, size, order.cuts);
+  catch_up(sequence, begin - 1);
+  sequences_[sequence].tokens.insert(sequences_[sequence].tokens.end(), prompt.begin() + begin,
+                                     prompt.begin() + ends.back());
+  run_pass(sequence, ends, begin, order);
+}
+
+void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const PassOrder& order) {
+  Sequence& own = sequences_[sequence];
+  const model::PassShape shape = shape_of(begin, ends);
+  std::vector<model::Run> chunks(ends.size());
+  std::vector<std::shared_ptr<Checkpoint>> checkpoints(ends.size());
+  // The later a checkpoint, the more it is worth, should memory run out.
+  for (int i = shape.chunks - 1; i >= 0; --i) {
+    chunks[i] = {sequence, std::span(own.tokens).first(ends[i]), ends[i] - (i > 0 ? ends[i - 1] : begin)};
+    if (order.keep && std::ranges::binary_search(order.cuts, ends[i]))
+      checkpoints[i] = own.begin_checkpoint();
+  }
+
+  const auto layers = static_cast<double>(geometry().layers.size());
+  const auto between = [&](model::PassPoint point) {
+    if (checkpoints[point.chunk] && point.layer != model::PassPoint::kInputs) {
+      for (const model::SlotPiece piece : state().layer(point.layer).pieces)
+        own.copy_piece(*checkpoints[point.chunk], piece);
+    }
+    if (order.between)
+      order.between(std::clamp((point.layer + (point.chunk + 1.0) / shape.chunks) / layers, 0.0, 1.0));
   };
-  if (offloader() == nullptr) return read();
-  offloader()->serve_pass(run.size, pass.chunks, pages_end(), workspace_start, read);
+  const std::int64_t workspace_start =
+      slots_start(sequence) - model::Workspace(geometry(), shape, nullptr).bytes;
+  const auto read = [&] {
+    network_.read(chunks, {geometry(), shape, pool_.get() + workspace_start}, order.logits_from, order.sink,
+                  between);
+  };
+  if (offloader() == nullptr) {
+    read();
+  } else {
+    const int ceiling = pass_ceiling();
+    pages_.cap(ceiling);
+    const boost::scope::scope_exit lift([&] { pages_.cap(pages_.frames()); });
+    offloader()->serve_pass(shape.end - begin, ceiling * footprint_.page, workspace_start, read);
+  }
+
+  own.drafted = shape.end - 1;
+  for (int i = 0; i < shape.chunks; ++i) {
+    if (!checkpoints[i]) continue;
+    own.seal(*checkpoints[i], ends[i]);
+    order.keep(std::move(checkpoints[i]));
+  }
 }
 
 std::span<float> Runner::step(std::span<const Feed> feeds) {
   runs_.clear();
   int rows = 0;
-  for (const Feed& feed : feeds) rows += runs_.emplace_back(append(feed.sequence, feed.tokens)).size;
+  for (const Feed& feed : feeds) {
+    Sequence& own = sequences_[feed.sequence];
+    const int begin = own.length();
+    const int size = static_cast<int>(feed.tokens.size());
+    reserve(feed.sequence, begin + size);
+    own.tokens.insert(own.tokens.end(), feed.tokens.begin(), feed.tokens.end());
+    // The draft block catches up only when the step would overwrite a hidden state that it has yet to read.
+    if (own.length() - own.drafted > ops::kMaxGeneratedRun) catch_up(feed.sequence, begin);
+    runs_.push_back({feed.sequence, own.tokens, size, feed.drafts});
+    rows += size;
+  }
   std::span<float> logits;
   const auto start = [&] { logits = network_.generate(runs_); };
   if (offloader() != nullptr) {
-    offloader()->serve_step(rows, pages_end(), start);
+    offloader()->serve_step(rows, pages_end(), slots_start(feeds[0].sequence), start);
   } else {
     start();
     backend_.finish();
@@ -121,27 +209,54 @@ std::span<float> Runner::step(int sequence, Token token) {
   return step({&feed, 1});
 }
 
-void Runner::save(int sequence, Checkpoint& checkpoint) {
-  checkpoint.slot.resize(network_.state().slot_bytes());
-  checkpoint.tokens = length(sequence);
-  std::byte* copy = checkpoint.slot.data();
-  for (const std::span<std::byte> piece : network_.state().slot(sequence)) {
-    backend_.download(copy, piece.data(), piece.size());
-    copy += piece.size();
-  }
-  backend_.finish();
+void Runner::settle(const Feed& feed, int accepted) {
+  sequences_[feed.sequence].tokens.resize(length(feed.sequence) - feed.drafts + accepted);
+  network_.commit(feed.sequence, accepted);
 }
 
-void Runner::restore(int sequence, const Checkpoint& checkpoint) {
-  tokens_[sequence].resize(checkpoint.tokens);
-  pages_.resize(sequence, checkpoint.tokens);
-  if (checkpoint.tokens == 0) return;  // At position 0 the ops ignore the slot.
-  const std::byte* copy = checkpoint.slot.data();
-  for (const std::span<std::byte> piece : network_.state().slot(sequence)) {
-    backend_.upload(piece.data(), copy, piece.size());
-    copy += piece.size();
+std::span<float> Runner::draft(std::span<const Feed> feeds) {
+  runs_.clear();
+  for (const Feed& feed : feeds) {
+    Sequence& own = sequences_[feed.sequence];
+    reserve(feed.sequence, own.length() + static_cast<int>(feed.tokens.size()));
+    catch_up(feed.sequence, own.length() - 1);
+    own.drafted = own.length();
   }
-  backend_.finish();
+  const auto resize = [&](int sign) {
+    for (const Feed& feed : feeds)
+      sequences_[feed.sequence].tokens.resize(length(feed.sequence) + sign * std::ssize(feed.tokens));
+  };
+  resize(1);
+  const boost::scope::scope_exit take_back([&] { resize(-1); });
+  for (const Feed& feed : feeds) {
+    const std::span<Token> tokens = sequences_[feed.sequence].tokens;
+    std::ranges::copy(feed.tokens, tokens.last(feed.tokens.size()).begin());
+    runs_.push_back({feed.sequence, tokens.subspan(1), 1});
+  }
+  return network_.draft(runs_);
+}
+
+CheckpointRef Runner::save(int sequence) {
+  Sequence& own = sequences_[sequence];
+  if (own.length() == 0 || !own.reserve(own.length())) return nullptr;
+  const std::shared_ptr<Checkpoint> checkpoint = own.begin_checkpoint();
+  if (!checkpoint) return nullptr;
+  catch_up(sequence, own.length() - 1);
+  own.copy_piece(*checkpoint, {0, state().slot_bytes()});
+  own.seal(*checkpoint, own.length());
+  return checkpoint;
+}
+
+bool Runner::restore(int sequence, const Checkpoint* checkpoint) {
+  sequences_[sequence].clear();
+  if (offloader() != nullptr) {
+    // On the card, other chats' pages would crowd out experts.
+    pages_.tidy(checkpoint != nullptr ? checkpoint->pages : std::span<const PageRef>());
+    backend_.finish();
+    offloader()->lend_above(slots_start(sequence));
+  }
+  // At position 0 the ops ignore the slot.
+  return checkpoint == nullptr || sequences_[sequence].restore(*checkpoint);
 }
 
 }  // namespace varve::engine

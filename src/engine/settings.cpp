@@ -10,12 +10,15 @@
 
 #include "base/printable.h"
 #include "base/thread_pool.h"
+#include "ops/step.h"
 
 namespace varve::engine {
 namespace {
 
 constexpr int kDefaultContext = 131072;
+constexpr int kDefaultParallel = 4;
 constexpr int kMaxPrefill = 32768;
+constexpr int kMostParallel = 64;
 
 void require_range(std::string_view flag, std::int64_t value, std::int64_t highest) {
   if (value >= 0 && value <= highest) return;
@@ -58,10 +61,18 @@ int wanted_context(const Settings& settings, const model::Geometry& geometry) {
   return settings.context > 0 ? settings.context : std::min(geometry.max_context, kDefaultContext);
 }
 
+int wanted_parallel(const Settings& settings) {
+  return settings.parallel > 0 ? settings.parallel : kDefaultParallel;
+}
+
 void check_settings(const Settings& settings, const model::Geometry& geometry, const std::string& file_name) {
   constexpr std::int64_t kMostBytes = std::int64_t{1} << 50;
   require_range("--threads", settings.threads, ThreadPool::kMaxThreads);
   require_range("--prefill", settings.prefill, kMaxPrefill);
+  require_range("--parallel", settings.parallel, kMostParallel);
+  require_range("--spec", settings.spec, ops::kMaxGeneratedRun);
+  require_range("--cache-ram", settings.cache_ram, kMostBytes);
+  require_range("--cache-disk", settings.cache_disk, kMostBytes);
   require_range("--vram", settings.vram, kMostBytes);
   require_range("--ram", settings.ram, kMostBytes);
   require_range("--expert-cache", settings.expert_cache.value_or(0), std::numeric_limits<int>::max());

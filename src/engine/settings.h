@@ -15,6 +15,9 @@ void check_settings(const Settings& settings, const model::Geometry& geometry, c
 /// The context that was asked for, or else the one that a plan tries first.
 int wanted_context(const Settings& settings, const model::Geometry& geometry);
 
+/// The same for the requests that run together.
+int wanted_parallel(const Settings& settings);
+
 /// The format that was asked for, or else the default. None stands for the back end's own.
 std::optional<ops::KvFormat> kv_format_of(const Settings& settings, const model::Geometry& geometry,
                                           bool on_card);

@@ -24,6 +24,7 @@ class ModelFile {
 
   /// The path of the first shard, fit to be printed.
   [[nodiscard]] const std::string& name() const { return metadata_.file_name(); }
+  [[nodiscard]] const std::filesystem::path& path() const { return mappings_.front().path(); }
   [[nodiscard]] int shard_count() const { return static_cast<int>(mappings_.size()); }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
 

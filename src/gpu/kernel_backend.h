@@ -48,6 +48,9 @@ class KernelBackend : public ops::Backend {
   void run(const ops::Step& step, const ops::Attend& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Route& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Experts& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::CommitDrafts& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::KeepRows& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::JoinDraft& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Lap& op) override { start(step, op); }
 
  protected:

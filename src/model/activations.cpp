@@ -45,10 +45,14 @@ Activations::Activations(const Geometry& geometry, std::int64_t rows, std::int64
                .heads = floats(geometry.attention.query_width())};
 
   arena.rewind(shared);
-  const int used = geometry.feed_forward.used;
-  experts = {.router_logits = floats(geometry.feed_forward.experts),
+  const FeedForwardShape draft = geometry.draft ? geometry.draft->feed_forward : FeedForwardShape();
+  const int used = std::max(geometry.feed_forward.used, draft.used);
+  experts = {.router_logits = floats(std::max(geometry.feed_forward.experts, draft.experts)),
              .shared_logit = floats(1),
-             .routing = {.used = used, .ids = integers(used), .weights = floats(used)}};
+             .routing = {.ids = integers(used), .weights = floats(used)}};
+
+  arena.rewind(shared);
+  if (geometry.draft) joined = floats(2 * geometry.residual_width());
   arena.rewind(arena.bytes());
 }
 

@@ -62,6 +62,7 @@ struct Activations {
     float* shared_logit = nullptr;
     ops::Routing routing;
   } experts;
+  float* joined = nullptr;  ///< The draft block's input.
 };
 
 }  // namespace varve::model

@@ -98,6 +98,24 @@ void Binder::matrices(const std::string& merged_stem, int columns, std::initiali
   }
 }
 
+void Binder::joined(ops::Matrix& matrix, const std::string& left_stem, const std::string& right_stem,
+                    int columns, int rows) {
+  constexpr int kReadAhead = 256;  // Kernels may load a little past a row's end.
+  const ops::Matrix left = take_matrix(left_stem, columns, rows, 1);
+  const ops::Matrix right = take_matrix(right_stem, columns, rows, 1);
+  if (left.type != right.type) {
+    throw Error(std::format("{}: the tensors {}{} and {} have different types", file_->name(), prefix_,
+                            left_stem, right_stem),
+                kUsePublished);
+  }
+  std::uint8_t* next = copies_.emplace_back(2 * left.bytes() + kReadAhead).data();
+  matrix = {.data = next, .type = left.type, .rows = rows, .columns = 2 * columns};
+  for (int row = 0; row < rows; ++row) {
+    for (const ops::Matrix& half : {left, right}) next = std::copy_n(half.row(row), half.row_bytes(), next);
+  }
+  matrices_.push_back(&matrix);
+}
+
 void Binder::vector(const float*& values, const std::string& name, int columns, int rows) {
   const gguf::Tensor& tensor = take(name);
   if (tensor.dims != Dims{std::int64_t{columns} * rows, 1, 1, 1}) require_shape(tensor, columns, rows, 1);

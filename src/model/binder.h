@@ -42,6 +42,9 @@ class Binder {
   /// Cuts the parts out of `merged_stem` if the file has that, and else takes each from its own tensor.
   void matrices(const std::string& merged_stem, int columns, std::initializer_list<Part> parts,
                 int count = 1);
+  /// Makes one matrix of two with `columns` each, side by side. It reads them, and keeps the copy.
+  void joined(ops::Matrix& matrix, const std::string& left_stem, const std::string& right_stem, int columns,
+              int rows);
   /// Takes a whole name. The tensor is [columns, rows], or the same values in one row.
   void vector(const float*& values, const std::string& name, int columns, int rows = 1);
   /// The tensor may have more rows, as padding.
@@ -67,6 +70,7 @@ class Binder {
   std::set<std::string_view> known_;
   std::vector<ops::Matrix*> matrices_;
   std::vector<BoundVector> vectors_;
+  std::vector<std::vector<std::uint8_t>> copies_;
 };
 
 }  // namespace varve::model

@@ -20,10 +20,14 @@ struct Capacity {
   int chunk = 0;                           ///< Rows in one step of a prompt.
   std::optional<ops::KvFormat> kv_format;  ///< If not the back end's default.
   bool hc_q8 = false;                      ///< See Weights.
+  int shared_pages = 0;  ///< That all sequences have together. 0 is a full context for each.
 
   [[nodiscard]] int pages_per_sequence() const { return pages_for(context); }
-  [[nodiscard]] int pages() const { return sequences * pages_per_sequence(); }
-  [[nodiscard]] int generated_rows() const { return sequences * ops::kMaxGeneratedRun; }
+  [[nodiscard]] int pages() const {
+    return shared_pages > 0 ? shared_pages : sequences * pages_per_sequence();
+  }
+  /// In one step. In a crowd, longer runs would not pay.
+  [[nodiscard]] int generated_rows() const { return std::max(4 * sequences, ops::kMaxGeneratedRun); }
   [[nodiscard]] int rows() const { return std::max(chunk, generated_rows()); }
   /// Where the chunk that holds `position` ends.
   [[nodiscard]] int chunk_end(int position) const { return (position / chunk + 1) * chunk; }

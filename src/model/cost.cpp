@@ -1,6 +1,7 @@
 #include "model/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace varve::model {
 namespace {
@@ -28,10 +29,11 @@ double blocks_scored(const Geometry& geometry, LayerKind kind, int position) {
 }  // namespace
 
 double bytes_per_generated_token(const Geometry& geometry, const Weights& weights, ops::KvFormat format,
-                                 int position) {
+                                 int position, int streams) {
   double bytes = 0;
   for (const ops::Matrix* matrix : weights.matrices()) {
-    bytes += matrices_used(geometry, *matrix) * static_cast<double>((*matrix)[0].bytes());
+    const double unused = std::pow(1 - matrices_used(geometry, *matrix) / matrix->count, streams);
+    bytes += (1 - unused) * static_cast<double>(matrix->bytes()) / streams;
   }
   for (const LayerKind kind : geometry.layers) {
     if (kind == LayerKind::kDeltaNet) {

@@ -45,7 +45,7 @@ void Forward::run_layer(int index) {
   }
 
   read(layer.feed_forward_read);
-  feed_forward(layer.feed_forward, index);
+  feed_forward(layer.feed_forward, g_.feed_forward, index);
 }
 
 void Forward::read_for_head(int first_row) {
@@ -57,6 +57,42 @@ void Forward::run_head(int first_row, int rows) {
   const ops::Projection head{weights_.head, a_.logits};
   run(Phase::kHead, {.kind = step_.kind, .size = rows},
       ops::Linear{from_row(a_.block_input, first_row, g_.width), {&head, 1}});
+}
+
+void Forward::keep_hidden(int first_row, int ahead) {
+  run(Phase::kResidual, {.kind = step_.kind, .size = step_.size - first_row, .rows = step_.rows + first_row},
+      ops::KeepRows{from_row(hidden(), first_row, g_.residual_width()), state_.hidden_history(), ahead});
+}
+
+void Forward::begin_draft(int rows) {
+  const DraftWeights& w = weights_.draft;
+  step_.size = rows;
+  if (step_.kind == ops::RowKind::kPrompt) step_.first.run = rows;
+  run(Phase::kResidual, step_,
+      ops::JoinDraft{.streams = g_.streams,
+                     .width = g_.width,
+                     .epsilon = g_.epsilon,
+                     .embedding = a_.block_output,
+                     .hidden = step_.kind == ops::RowKind::kPrompt ? hidden() : nullptr,
+                     .history = state_.hidden_history(),
+                     .embedding_gain = w.embedding_gain,
+                     .hidden_gain = w.hidden_gain,
+                     .output = a_.joined});
+  const ops::Projection join{w.join, inputs_.residual};
+  run(Phase::kResidual, {.kind = step_.kind, .size = rows * g_.streams}, ops::Linear{a_.joined, {&join, 1}});
+  pending_ = {};
+  read(w.layer.mixer_read);
+  attention(w.layer.attention, state_.layer(g_.layers.size()));
+}
+
+void Forward::end_draft() {
+  const DraftWeights& w = weights_.draft;
+  read(w.layer.feed_forward_read);
+  experts_ = nullptr;
+  feed_forward(w.layer.feed_forward, g_.draft.value().feed_forward, 0);
+  read(w.head_read);
+  keep_hidden(0, 1);
+  linear(a_.block_input, {{w.head.present() ? w.head : weights_.head, a_.logits}}, Phase::kHead);
 }
 
 void Forward::linear(const float* input, std::initializer_list<ops::Projection> projections, Phase phase) {
@@ -138,7 +174,9 @@ void Forward::delta_net(const DeltaNetWeights& w, const LayerState& state) {
                     .gain = w.gain,
                     .history = state.conv_history,
                     .state = state.delta_net,
-                    .output = a.heads});
+                    .output = a.heads,
+                    .trail = state.trail,
+                    .slot_stride = state_.slot_floats()});
   linear(a.heads, {{w.output, a_.block_output}});
 }
 
@@ -187,13 +225,14 @@ ops::Selection Forward::select_blocks(const IndexerWeights& w, const LayerState&
   return {.blocks = a.blocks, .budget = g_.indexer.budget, .block_tokens = g_.indexer.block_tokens};
 }
 
-void Forward::feed_forward(const FeedForwardWeights& w, int layer) {
+void Forward::feed_forward(const FeedForwardWeights& w, const FeedForwardShape& shape, int layer) {
   if (!w.routed.present()) {
     run(Phase::kExperts, step_,
         ops::Experts{.input = a_.block_input, .shared = w.shared, .output = a_.block_output});
     return;
   }
-  const auto& a = a_.experts;
+  auto a = a_.experts;
+  a.routing.used = shape.used;
   linear(a_.block_input, {{w.router, a.router_logits}, {w.shared_logit, a.shared_logit}}, Phase::kRouter);
   run(Phase::kRouter, step_,
       ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = a.routing});

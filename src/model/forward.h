@@ -38,13 +38,24 @@ class Forward {
   /// Leaves the logits of `rows` rows at the start of Activations::logits.
   void run_head(int first_row, int rows);
 
+  /// After `read_for_head`: keeps the hidden states from `first_row` on for the draft block's generated rows.
+  void keep_hidden(int first_row, int ahead = 0);
+  /// Stores the draft block's keys and values for the first `rows` rows. The next tokens' embeddings are in
+  /// Activations::block_output. A prompt's hidden states are those of `read_for_head(0)`; others were kept.
+  void begin_draft(int rows);
+  /// The rest of the block, for generated rows: its logits, and the hidden state for one more draft.
+  void end_draft();
+
  private:
   void mix_ngrams(const NgramWeights& w);
   void read(const ReadWeights& w, int first_row = 0);
   void delta_net(const DeltaNetWeights& w, const LayerState& state);
   void attention(const AttentionWeights& w, const LayerState& state);
   ops::Selection select_blocks(const IndexerWeights& w, const LayerState& state);
-  void feed_forward(const FeedForwardWeights& w, int layer);
+  void feed_forward(const FeedForwardWeights& w, const FeedForwardShape& shape, int layer);
+  [[nodiscard]] float* hidden() const {
+    return g_.has_hyper_connections() ? inputs_.residual : a_.block_input;
+  }
   void linear(const float* input, std::initializer_list<ops::Projection> projections,
               Phase phase = Phase::kProjections);
 

@@ -265,4 +265,26 @@ Geometry read_geometry(const gguf::ModelFile& file) {
   return geometry;
 }
 
+DraftBlock read_draft_block(const gguf::ModelFile& file, const Geometry& geometry) {
+  constexpr std::string_view kNames[] = {"qwen4exp", "qwen35moe", "qwen35"};
+  constexpr const char* kRemedy = "give --mtp the mtp-*.gguf that is published with this model";
+  const auto name = file.metadata().get<std::string_view>("general.architecture");
+  if (const std::string_view wanted = kNames[static_cast<int>(geometry.architecture)]; name != wanted) {
+    throw Error(std::format("{} has the architecture \"{}\", but this model's draft block has \"{}\"",
+                            file.name(), printable(name, 60), wanted),
+                kRemedy);
+  }
+  const Keys keys(file.metadata(), name);
+  const int blocks = keys.integer("block_count", 1, kMaxLayers);
+  const int count = keys.has("nextn_predict_layers") ? keys.integer("nextn_predict_layers", 0, blocks) : 0;
+  if (count == 0) throw Error(file.name() + " holds no draft (MTP) block", kRemedy);
+  // Some files give the block a compress ratio of 0, though it was trained with its indexer.
+  const bool is_sparse =
+      geometry.indexer.width > 0 &&
+      file.find_tensor(std::format("blk.{}.indexer.k_proj.weight", blocks - count)) != nullptr;
+  return {.index = blocks - count,
+          .kind = is_sparse ? LayerKind::kSparseAttention : LayerKind::kDenseAttention,
+          .feed_forward = read_feed_forward(keys, geometry.architecture)};
+}
+
 }  // namespace varve::model

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "gguf/model_file.h"
@@ -91,6 +93,14 @@ struct NgramShape {
   [[nodiscard]] int width() const { return heads() * row_width; }
 };
 
+/// A multi-token prediction (MTP) block: one more layer, which guesses the token after the next.
+struct DraftBlock {
+  std::shared_ptr<const gguf::ModelFile> file;  ///< Null if it lies in the model's own.
+  int index = 0;                                ///< Among that file's blocks.
+  LayerKind kind = LayerKind::kDenseAttention;
+  FeedForwardShape feed_forward;  ///< It keeps all its experts beside a pruned model.
+};
+
 struct Geometry {
   Architecture architecture = Architecture::kQwen4Exp;
   int vocabulary = 0;
@@ -107,6 +117,7 @@ struct Geometry {
   FeedForwardShape feed_forward;
   RopeShape rope;
   NgramShape ngrams;
+  std::optional<DraftBlock> draft;  ///< The one that is to run. `read_geometry` sets none.
 
   [[nodiscard]] bool has_hyper_connections() const { return mixer_rank > 0; }
   [[nodiscard]] int residual_width() const { return streams * width; }
@@ -114,5 +125,9 @@ struct Geometry {
 
 /// Throws for another architecture, and for sizes that the ops cannot take.
 Geometry read_geometry(const gguf::ModelFile& file);
+
+/// The first draft block of `file`, for the model of `geometry`. Throws if it has none, or another
+/// architecture. Weights checks its tensors.
+DraftBlock read_draft_block(const gguf::ModelFile& file, const Geometry& geometry);
 
 }  // namespace varve::model

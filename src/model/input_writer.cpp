@@ -19,12 +19,24 @@ void InputWriter::request(const Run& run, int index) const {
   for (int head = 0; head < shape.heads(); ++head) tensors_->ngrams.heads[head].request(rows[head]);
 }
 
+/// Returns the position.
+int InputWriter::place(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
+  const int position = run.first_position() + index;
+  inputs.rows[row] =
+      index == 0 ? ops::Row{run.sequence, position, run.size, run.drafts} : ops::Row{run.sequence, position};
+  rotary_.write({position, position, position}, row_of(inputs.rotation, row, 2 * geometry_->rope.pairs));
+  return position;
+}
+
+void InputWriter::write_draft(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
+  const Table& own = tensors_->draft.embedding;
+  (own.rows > 0 ? own : tensors_->embedding)
+      .read(run.tokens[place(run, index, inputs, row)], row_of(inputs.residual, row, geometry_->width));
+}
+
 void InputWriter::write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
   const Geometry& g = *geometry_;
-  const int position = run.first_position() + index;
-  inputs.rows[row] = {.sequence = run.sequence, .position = position, .run = index == 0 ? run.size : 0};
-  rotary_.write({position, position, position}, row_of(inputs.rotation, row, 2 * g.rope.pairs));
-
+  const int position = place(run, index, inputs, row);
   const std::span<float> embedding = row_of(inputs.residual, row * g.streams, g.width);
   tensors_->embedding.read(run.tokens[position], embedding);
   for (int stream = 1; stream < g.streams; ++stream) {

@@ -14,6 +14,7 @@ struct Run {
   int sequence = 0;
   std::span<const Token> tokens;  ///< The whole sequence so far, since n-grams look back.
   int size = 0;                   ///< How many of the last tokens are this step's.
+  int drafts = 0;                 ///< How many of the last of those are drafts.
 
   [[nodiscard]] int first_position() const { return static_cast<int>(tokens.size()) - size; }
 };
@@ -30,8 +31,13 @@ class InputWriter {
 
   /// Writes the run's `index`th token to row `row` of `inputs`.
   void write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
+  /// The same for the draft block, whose run has at each position the token after it. Inputs::residual gets
+  /// rows of one stream.
+  void write_draft(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
 
  private:
+  int place(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
+
   const Geometry* geometry_;
   const Tensors* tensors_;
   Rotary rotary_;

@@ -20,8 +20,17 @@ using LogitSink = FunctionRef<void(int position, std::span<float> logits)>;
 
 /// Where a network keeps what it does not own.
 struct Lodging {
-  std::byte* pages = nullptr;       ///< Device memory for State.
+  std::byte* pages = nullptr;  ///< Device memory for State.
+  std::byte* slots = nullptr;
   ExpertSource* experts = nullptr;  ///< If null, the back end holds them.
+};
+
+/// How far a pass has come: a chunk has just been through a layer, or through the draft block after them.
+struct PassPoint {
+  static constexpr int kInputs = -1;
+
+  int chunk = 0;
+  int layer = kInputs;
 };
 
 /// A model loaded on a back end, which runs steps. Its caller keeps the steps within the capacity, checks the
@@ -33,24 +42,39 @@ class Network {
   Network(const gguf::ModelFile& file, Geometry geometry, const Capacity& capacity, ops::Backend& backend,
           ThreadPool& threads, const Lodging& lodging, FunctionRef<void(std::int64_t)> progress);
 
-  /// Reads a pass of a prompt, which is cut at multiples of Capacity::chunk, and gives `sink` the logits from
-  /// position `logits_from` on. If there are none the device may still be at work on return, and the next
-  /// pass's inputs are made meanwhile. `after_layer` may throw, which spoils the sequence's slot.
-  void read(const Run& run, const Workspace& workspace, int logits_from, LogitSink sink,
-            FunctionRef<void(int layer)> after_layer);
+  /// Reads a pass of a prompt, and gives `sink` the logits from position `logits_from` on. If there are none
+  /// the device may still be at work on return, and the next pass's inputs are made meanwhile.
+  ///
+  /// The draft block must have all earlier positions but the last, and is left so. `between` may run
+  /// generated rows of other sequences. It may throw, which spoils the sequence's slot.
+  void read(std::span<const Run> chunks, const Workspace& workspace, int logits_from, LogitSink sink,
+            FunctionRef<void(PassPoint)> between);
 
   /// Starts generated rows of distinct sequences. Once the back end has finished, the result holds a row of
   /// logits for each, as LogitSink gets them.
   std::span<float> generate(std::span<const Run> runs);
+  /// Takes the first `drafts` drafts of the sequence's last run into its state.
+  void commit(int sequence, int drafts);
+
+  /// Gives the draft block positions whose hidden states are still kept. Its runs are as
+  /// InputWriter::write_draft has them.
+  void fill_drafts(std::span<const Run> runs);
+  /// The same for one position of each sequence, with its logits. The position after it may follow.
+  std::span<float> draft(std::span<const Run> runs);
 
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
   [[nodiscard]] const State& state() const { return state_; }
   PhaseClock& clock() { return clock_; }
 
  private:
+  enum class Work : std::uint8_t { kModel, kDraftCells, kDraftLogits };
+
+  int start(Work work, std::span<const Run> runs);
+  void read_draft(Forward& pass, const Run& chunk, const Activations& activations,
+                  std::span<std::byte> scratch);
   Forward forward(const Activations& activations, const ops::Step& step);
   Forward begin_chunk(const Run& chunk, const Activations& activations);
-  void give_logits(Forward& pass, const Run& chunk, const Activations& activations, int logits_from,
+  void give_logits(Forward& pass, const Run& chunk, const Activations& activations, int first_wanted,
                    LogitSink sink);
   [[nodiscard]] std::span<float> staged_logits(int rows) const;
 
@@ -73,8 +97,9 @@ class Network {
 /// The memory that a Network takes beyond its weights and its workspaces.
 struct Footprint {
   std::int64_t page = 0;     ///< On the device, for each page in use.
-  std::int64_t slot = 0;     ///< One sequence's, which `fixed` includes.
-  std::int64_t fixed = 0;    ///< On the device: the slots, and the activations of generated rows.
+  std::int64_t slot = 0;     ///< On the device, for each sequence in use.
+  std::int64_t saved = 0;    ///< What a copy of a slot holds.
+  std::int64_t fixed = 0;    ///< On the device: the page tables, and the activations of generated rows.
   std::int64_t staging = 0;  ///< On the host.
 };
 

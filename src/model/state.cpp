@@ -3,37 +3,71 @@
 namespace varve::model {
 
 State::State(const Geometry& geometry, const Capacity& capacity, ops::KvFormat format, Arena& arena,
-             std::byte* pages)
+             std::byte* pages, std::byte* slots)
     : pages_per_sequence_(capacity.pages_per_sequence()),
-      page_tables_(arena.take<std::int32_t>(std::int64_t{capacity.sequences} * pages_per_sequence_)) {
-  const auto slots = [&](std::int64_t per_sequence) {
-    return slot_arrays_.emplace_back(arena.take(per_sequence * capacity.sequences), per_sequence).values;
-  };
-  const auto history = [&](int reach, int width) {
-    const int length = ops::History::length_for(reach);
-    return ops::History{slots(std::int64_t{length} * width), length, width};
-  };
-
+      page_tables_(arena.take<std::int32_t>(std::int64_t{capacity.sequences} * pages_per_sequence_)),
+      slots_(slots) {
+  std::vector<LayerKind> kinds = geometry.layers;
+  if (geometry.draft) kinds.push_back(geometry.draft->kind);
   const ops::PageTable table{page_tables_, pages_per_sequence_};
-  for (const LayerKind kind : geometry.layers) {
+  for (const LayerKind kind : kinds) {
     LayerState& layer = layers_.emplace_back();
-    if (kind == LayerKind::kDeltaNet) {
-      const DeltaNetShape& shape = geometry.delta_net;
-      layer.delta_net = slots(std::int64_t{shape.value_width()} * shape.head_width);
-      layer.conv_history = history(shape.taps - 1, shape.channels());
-    } else {
-      layer.kv = {format, geometry.attention.kv_heads, geometry.attention.head_width, table};
-    }
-    if (kind == LayerKind::kSparseAttention) {
-      const IndexerShape& shape = geometry.indexer;
-      layer.block_keys = {format, shape.block_tokens, shape.width, table};
-      layer.block_history = history(shape.block_tokens - 1, shape.width + 2 * geometry.rope.pairs);
-    }
+    if (kind == LayerKind::kDeltaNet) continue;
+    layer.kv = {format, geometry.attention.kv_heads, geometry.attention.head_width, table};
+    if (kind == LayerKind::kSparseAttention)
+      layer.block_keys = {format, geometry.indexer.block_tokens, geometry.indexer.width, table};
   }
-  if (const NgramShape& shape = geometry.ngrams; shape.present()) {
-    ngram_history_ = history((shape.taps - 1) * shape.order, geometry.residual_width());
-  }
+  lay_out_slots(geometry);
   lay_out_pages(geometry.attention.kv_heads, pages);
+}
+
+/// First come the delta nets' states, as one array of heads; then each layer's rings; then the trails.
+void State::lay_out_slots(const Geometry& geometry) {
+  const DeltaNetShape& shape = geometry.delta_net;
+  Arena slot(slots_);
+  std::vector<LayerState*> delta_nets;
+  for (LayerState& layer : layers_) {
+    if (layer.kv.heads > 0) continue;
+    const std::int64_t start = slot.bytes();
+    layer.delta_net = slot.take(std::int64_t{shape.value_width()} * shape.head_width);
+    layer.pieces[0] = {start, slot.bytes() - start};
+    delta_nets.push_back(&layer);
+  }
+
+  std::vector<ops::History*> rings;
+  const auto take_ring = [&](ops::History& ring, int reach, int width) {
+    const int length = ops::History::length_for(reach);
+    ring = {slot.take(std::int64_t{length} * width), length, width};
+    rings.push_back(&ring);
+  };
+  for (int index = 0; index < std::ssize(layers_); ++index) {
+    LayerState& layer = layers_[index];
+    const std::int64_t start = slot.bytes();
+    if (layer.kv.heads == 0) take_ring(layer.conv_history, shape.taps - 1, shape.channels());
+    if (const ops::BlockKeyCache& keys = layer.block_keys; keys.width > 0)
+      take_ring(layer.block_history, keys.block_tokens - 1, keys.width + 2 * geometry.rope.pairs);
+    if (const NgramShape& ngrams = geometry.ngrams; index == ngrams.layer)
+      take_ring(ngram_history_, (ngrams.taps - 1) * ngrams.order, geometry.residual_width());
+    if (index == std::ssize(geometry.layers)) take_ring(hidden_history_, 0, geometry.residual_width());
+    layer.pieces[1] = {start, slot.bytes() - start};
+  }
+  slot_bytes_ = slot.bytes();
+
+  const int heads = static_cast<int>(delta_nets.size()) * shape.value_heads;
+  first_commit_ = {heads, shape.head_width, reinterpret_cast<float*>(slots_),
+                   slot.take(std::int64_t{heads} * ops::Trail::size(shape.head_width))};
+  slot_stride_ = slot.bytes();
+  if (slots_ == nullptr) return;
+  for (int index = 0; index < std::ssize(delta_nets); ++index)
+    delta_nets[index]->trail = first_commit_.trail_of(index * shape.value_heads).values;
+  for (ops::History* ring : rings) ring->stride = slot_floats();
+}
+
+ops::CommitDrafts State::commit(int sequence) const {
+  ops::CommitDrafts op = first_commit_;
+  op.state += sequence * slot_floats();
+  op.trail += sequence * slot_floats();
+  return op;
 }
 
 /// A page has a part for each head, with that head's slabs of every layer. The indexer's keys belong to no
@@ -58,21 +92,6 @@ void State::lay_out_pages(int heads, std::byte* pages) {
     if (i % heads > 0) block_keys[i]->keys = static_cast<std::byte*>(block_keys[i - 1]->keys) + part.bytes();
     block_keys[i]->page_stride = static_cast<unsigned>(page_bytes_);
   }
-}
-
-std::vector<std::span<std::byte>> State::slot(int sequence) const {
-  std::vector<std::span<std::byte>> pieces;
-  pieces.reserve(slot_arrays_.size());
-  for (const auto& [values, count] : slot_arrays_) {
-    pieces.push_back(std::as_writable_bytes(std::span(values + sequence * count, count)));
-  }
-  return pieces;
-}
-
-std::int64_t State::slot_bytes() const {
-  std::int64_t values = 0;
-  for (const SlotArray& array : slot_arrays_) values += array.per_sequence;
-  return quant::bytes_of(quant::Type::F32, values);
 }
 
 }  // namespace varve::model

@@ -27,7 +27,8 @@ std::int64_t scratch_bytes(const Geometry& g, const PassShape& shape) {
   const std::int64_t indexer = g.indexer.width == 0 ? 0
                                                     : rows * halves(g.indexer.query_width()) +
                                                           std::min(2 * rows * (shape.end + 1024), 144 * kMiB);
-  return std::max({experts, products, delta_net, attention, indexer}) + kMiB / 8;
+  const std::int64_t draft = g.draft ? rows * g.streams * halves(2 * g.width) : 0;
+  return std::max({draft, experts, products, delta_net, attention, indexer}) + kMiB / 8;
 }
 
 }  // namespace

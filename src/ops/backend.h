@@ -10,6 +10,7 @@
 #include "base/function_ref.h"
 #include "ops/attention.h"
 #include "ops/delta_net.h"
+#include "ops/draft.h"
 #include "ops/experts.h"
 #include "ops/lap.h"
 #include "ops/linear.h"
@@ -103,6 +104,9 @@ class Backend {
   virtual void run(const Step& step, const Attend& op) = 0;
   virtual void run(const Step& step, const Route& op) = 0;
   virtual void run(const Step& step, const Experts& op) = 0;
+  virtual void run(const Step& step, const CommitDrafts& op) = 0;
+  virtual void run(const Step& step, const KeepRows& op) = 0;
+  virtual void run(const Step& step, const JoinDraft& op) = 0;
   virtual void run(const Step& step, const Lap& op) = 0;
 };
 

@@ -8,6 +8,17 @@ namespace varve::ops {
 
 enum class OutputGate : std::uint8_t { kSigmoid, kSilu };
 
+/// The changes that a run's drafts would make to one head's state: S = decay S + key update^T for each.
+struct Trail {
+  float* values = nullptr;
+  int width = 0;
+
+  [[nodiscard]] static constexpr int size(int width) { return (kMaxGeneratedRun - 1) * (2 * width + 4); }
+  [[nodiscard]] VARVE_PORTABLE float* key(int draft) const { return values + draft * (2 * width + 4); }
+  [[nodiscard]] VARVE_PORTABLE float* update(int draft) const { return key(draft) + width; }
+  [[nodiscard]] VARVE_PORTABLE float& decay(int draft) const { return update(draft)[width]; }
+};
+
 /// Gated DeltaNet, from the input projections to the input of the output projection.
 ///
 ///   q, k, v = silu(sum_j(conv[j] * qkv_{t - (taps - 1 - j)})),   qkv being zero before position 0
@@ -20,7 +31,7 @@ enum class OutputGate : std::uint8_t { kSigmoid, kSilu };
 ///   output_h = N(S^T q / sqrt(head_width)) * gain * gate(z)
 ///
 /// Generated rows go one at a time. Prompts may take the chunked form, and round its products' inputs to 16
-/// bits.
+/// bits. Drafts leave the stored S alone: each notes its change in `trail`, for CommitDrafts.
 struct DeltaNet {
   int key_heads = 0;
   int value_heads = 0;
@@ -39,8 +50,32 @@ struct DeltaNet {
   History history;                    ///< Of qkv, updated; reaches taps - 1 back.
   float* state = nullptr;             ///< [sequences, value_heads, key index, value index], updated
   float* output = nullptr;            ///< [step.size, value_heads, head_width]
+  float* trail = nullptr;             ///< [sequences, value_heads, Trail::size()], written for drafts
+  std::int64_t slot_stride = 0;       ///< From one sequence's `state` and `trail` to the next one's.
 
   [[nodiscard]] VARVE_PORTABLE int channels() const { return (2 * key_heads + value_heads) * head_width; }
+  [[nodiscard]] VARVE_PORTABLE float* state_of(int sequence, int head) const {
+    return state + sequence * slot_stride + std::int64_t{head} * head_width * head_width;
+  }
+  [[nodiscard]] VARVE_PORTABLE Trail trail_of(int sequence, int head) const {
+    return {trail + sequence * slot_stride + std::int64_t{head} * Trail::size(head_width), head_width};
+  }
+};
+
+/// Takes a sequence's first step.size drafts into its state, which gets the bits that they would have given
+/// it as ordinary rows. The heads of all layers go at once.
+struct CommitDrafts {
+  int heads = 0;
+  int head_width = 0;
+  float* state = nullptr;  ///< [heads, key index, value index], updated
+  float* trail = nullptr;  ///< [heads, Trail::size()]
+
+  [[nodiscard]] VARVE_PORTABLE float* state_of(int head) const {
+    return state + std::int64_t{head} * head_width * head_width;
+  }
+  [[nodiscard]] VARVE_PORTABLE Trail trail_of(int head) const {
+    return {trail + std::int64_t{head} * Trail::size(head_width), head_width};
+  }
 };
 
 }  // namespace varve::ops

@@ -20,6 +20,9 @@ class HostBackend : public Backend {
   void replay(std::uint64_t /*key*/, FunctionRef<void()> work) final { work(); }
 
   using Backend::run;
+  // These take too little time to be worth a second form.
+  void run(const Step& step, const KeepRows& op) final;
+  void run(const Step& step, const JoinDraft& op) override;
   void run(const Step& step, const Lap& op) final;
 };
 

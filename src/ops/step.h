@@ -22,6 +22,7 @@ struct Row {
   std::int32_t sequence = 0;  ///< Which slot of state and which page table it uses.
   std::int32_t position = 0;  ///< Its index in the sequence. At 0, whatever the slot holds is ignored.
   std::int32_t run = 0;       ///< For a sequence's first row in the step, how many it has there; else 0.
+  std::int32_t drafts = 0;    ///< How many of that run's last rows are drafts. Its first is none.
 };
 
 /// Either a chunk of one sequence's prompt, or generated rows of any sequences.
@@ -39,12 +40,13 @@ struct History {
   float* values = nullptr;  ///< [sequences, length, width]
   int length = 0;
   int width = 0;
+  std::int64_t stride = std::int64_t{length} * width;  ///< From one sequence to the next.
 
   /// The ring's length for an op that looks `reach` positions back.
   static constexpr int length_for(int reach) { return reach + kMaxGeneratedRun; }
 
   [[nodiscard]] VARVE_PORTABLE float* at(int sequence, int position) const {
-    return values + (std::int64_t{sequence} * length + position % length) * width;
+    return values + sequence * stride + std::int64_t{position % length} * width;
   }
 };
 

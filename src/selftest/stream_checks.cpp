@@ -1,4 +1,6 @@
-// The reads of the residual, the n-gram mix and the delta net.
+// The reads of the residual, the n-gram mix, the delta net and the draft block's input.
+#include <utility>
+
 #include "selftest/checks.h"
 
 namespace varve::selftest {
@@ -91,14 +93,16 @@ std::vector<Output> delta_net(Workbench& bench, RowKind kind) {
                    .decay_rate = bench.copy(random_values(kHeads, 1, 0.01F, -0.05F)),
                    .alpha_bias = bench.copy(random_values(kHeads, 2)),
                    .gain = bench.copy(random_gains(kHeadWidth, 3)),
-                   .state = bench.blank(kValues * kHeadWidth)};
+                   .state = bench.blank(kValues * kHeadWidth),
+                   .trail = bench.blank(kHeads * ops::Trail::size(kHeadWidth))};
   op.conv = bench.copy(random_values(op.channels() * kTaps, 4, 0.5F));
   op.history = {bench.blank(kLength * op.channels()), kLength, op.channels()};
   // An output of the chunked form passes through four products in a row.
   const double tolerance = kind == RowKind::kPrompt ? 4 * kF16Error : kFloatError;
   std::vector<Output> outputs;
   unsigned seed = 5;
-  for (const Run& run : steps_of(kind)) {
+  for (Run run : steps_of(kind)) {
+    if (kind == RowKind::kGenerated && run.position > 0) run.drafts = run.size - 1;
     const auto rows = [&](int width) { return bench.copy(random_values(run.size * width, seed++)); };
     op.qkv = rows(op.channels());
     op.z = rows(kValues);
@@ -107,9 +111,31 @@ std::vector<Output> delta_net(Workbench& bench, RowKind kind) {
     op.output = bench.blank(run.size * kValues);
     bench->run(bench.step(kind, {run}), op);
     outputs.push_back({bench.read(op.output, run.size * kValues), kValues, tolerance});
+    if (run.drafts > 0)
+      bench->run({kind, run.drafts}, ops::CommitDrafts{kHeads, kHeadWidth, op.state, op.trail});
   }
   outputs.push_back({bench.read(op.state, kValues * kHeadWidth), kHeadWidth * kHeadWidth, tolerance});
   return outputs;
+}
+
+/// Generated rows take their hidden states from the ring.
+std::vector<Output> join_draft(Workbench& bench, RowKind kind) {
+  constexpr int kLength = ops::History::length_for(0);
+  const int size = rows_of(kind);
+  const ops::Step step = bench.step(kind, {{1, kLength - 1, size}});
+  ops::JoinDraft op{.streams = kStreams,
+                    .width = kWidth,
+                    .epsilon = kEpsilon,
+                    .embedding = bench.copy(random_values(size * kWidth, 1)),
+                    .hidden = bench.copy(random_values(size * kAll, 2)),
+                    .history = {bench.blank(2 * kLength * kAll), kLength, kAll},
+                    .embedding_gain = bench.copy(random_gains(kWidth, 3)),
+                    .hidden_gain = bench.copy(random_gains(kAll, 4)),
+                    .output = bench.blank(2 * size * kAll)};
+  if (kind == RowKind::kGenerated)
+    bench->run(step, ops::KeepRows{std::exchange(op.hidden, nullptr), op.history});
+  bench->run(step, op);
+  return {{bench.read(op.output, 2 * size * kAll), 2 * kWidth, kFloatError}};
 }
 
 }  // namespace
@@ -123,6 +149,7 @@ void add_stream_checks(std::vector<Check>& checks, RowKind kind) {
   }
   checks.push_back({name_of("MixNgrams", kind), [=](Workbench& bench) { return mix_ngrams(bench, kind); }});
   checks.push_back({name_of("DeltaNet", kind), [=](Workbench& bench) { return delta_net(bench, kind); }});
+  checks.push_back({name_of("JoinDraft", kind), [=](Workbench& bench) { return join_draft(bench, kind); }});
 }
 
 }  // namespace varve::selftest

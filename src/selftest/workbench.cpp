@@ -49,7 +49,7 @@ ops::Step Workbench::step(ops::RowKind kind, const std::vector<Run>& runs) {
   std::vector<ops::Row> rows;
   for (const Run& run : runs) {
     for (int i = 0; i < run.size; ++i)
-      rows.push_back({run.sequence, run.position + i, i == 0 ? run.size : 0});
+      rows.push_back({run.sequence, run.position + i, i == 0 ? run.size : 0, i == 0 ? run.drafts : 0});
   }
   return {kind, static_cast<int>(rows.size()), copy(rows),
           kind == ops::RowKind::kPrompt ? rows[0] : ops::Row{}};

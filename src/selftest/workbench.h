@@ -16,6 +16,7 @@ struct Run {
   int sequence = 0;
   int position = 0;
   int size = 0;
+  int drafts = 0;
 };
 
 /// A back end with the arrays of one trial, each of them between guard bytes.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/function_ref.h"
+#include "server/cache_miss.h"
 
 namespace varve::server {
 namespace {
@@ -68,13 +69,17 @@ Refusal interruption() {
           "send the request again later"};
 }
 
+/// `remarks` gets the first miss of the cache, for the log.
 Reply generate(const Request& request, Workshop& workshop, Outlet& outlet,
-               const std::stop_token& cancellation) {
+               const std::stop_token& cancellation, std::string& remarks) {
   Metrics& metrics = workshop.metrics;
   Metrics::Counter* phase = &metrics.prompt_nanoseconds;
   Clock::time_point last = Clock::now();
-  return workshop.backend->generate(request, [&](const Event& event) {
+  std::chrono::duration<double> reading{};
+  Reply reply = workshop.backend->generate(request, [&](const Event& event) {
     const Clock::time_point now = Clock::now();
+    if (event.kind == Event::Kind::kReading && event.done > 0) reading += now - last;
+    if (event.kind == Event::Kind::kWaiting) return !cancellation.stop_requested();
     *phase += std::chrono::nanoseconds(now - std::exchange(last, now)).count();
     if (event.kind == Event::Kind::kToken) {
       phase = &metrics.decode_nanoseconds;
@@ -83,17 +88,21 @@ Reply generate(const Request& request, Workshop& workshop, Outlet& outlet,
     outlet.tell([&](Writer& writer) { writer.add(event); });
     return !cancellation.stop_requested();
   });
+  metrics.drafts += reply.drafts;
+  metrics.accepted_drafts += reply.accepted_drafts;
+  if (remarks.empty()) remarks = describe_miss(workshop.model, request.prompt, reply, reading.count());
+  return reply;
 }
 
 void write_choices(Job& job, Workshop& workshop, Outlet& outlet, const std::stop_token& cancellation,
-                   Usage& usage) {
+                   Usage& usage, std::string& remarks) {
   Request& request = job.request;
   int index = 0;
   for (Prompt& prompt : job.prompts) {
     request.prompt = std::move(prompt);
     for (int choice = 0; choice < job.choices; ++choice, ++index) {
       outlet.tell([&](Writer& writer) { writer.begin_choice(index); });
-      const Reply reply = generate(request, workshop, outlet, cancellation);
+      const Reply reply = generate(request, workshop, outlet, cancellation, remarks);
       if (reply.finish == Reply::Finish::kCancelled) throw interruption();
       outlet.tell([&](Writer& writer) { writer.end_choice(reply); });
 
@@ -121,17 +130,19 @@ std::string answer(Order order, Workshop& workshop, HttpResponse head, Responder
     prepare(job, workshop.model, *workshop.backend);
     if (large_body) large_body.unlock();
     Usage usage;
+    std::string remarks;
     for (const Prompt& prompt : job.prompts) usage.prompt += static_cast<int>(prompt.tokens.size());
     {
       Queue::Ticket ticket(workshop.queue);
       if_not_answered = &workshop.metrics.failed;
       outlet->begin(job.stream, usage);
       if (!ticket.wait(cancellation)) throw interruption();
-      write_choices(job, workshop, *outlet, cancellation, usage);
+      write_choices(job, workshop, *outlet, cancellation, usage, remarks);
     }
     ++workshop.metrics.answered;
     outlet->tell_last([&](Writer& writer) { writer.end(usage); });
-    return std::format("200: {} tokens in ({} cached), {} out", usage.prompt, usage.cached, usage.generated);
+    return std::format("200: {} tokens in ({} cached), {} out{}", usage.prompt, usage.cached, usage.generated,
+                       remarks);
   } catch (const std::exception& error) {
     const Refusal refusal = Refusal::from(error);
     ++(cancellation.stop_requested() ? workshop.metrics.cancelled : *if_not_answered);

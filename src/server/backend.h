@@ -21,7 +21,7 @@ class EngineBackend final : public Backend {
   explicit EngineBackend(Engine& engine) : engine_(&engine) {}
 
   [[nodiscard]] int context() const override { return engine_->context(); }
-  [[nodiscard]] int slots() const override { return 1; }
+  [[nodiscard]] int slots() const override { return engine_->parallel(); }
   void check(const Request& request) const override { engine_->check(request); }
   Reply generate(const Request& request, const EventHandler& on_event) override {
     return engine_->generate(request, on_event);

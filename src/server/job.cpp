@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "server/json.h"
 #include "server/refusal.h"
 
 namespace varve::server {
@@ -41,6 +42,23 @@ void order_results(std::vector<Message>& messages) {
   }
 }
 
+/// Some clients sort the keys of all JSON that they send back. Models write arguments in the order of the
+/// schema, so that order gives the tokens which the prompt cache has.
+void unsort_arguments(Chat& chat) {
+  std::unordered_map<std::string_view, std::string_view> schemas;
+  for (const Tool& tool : chat.tools) schemas.emplace(tool.name, tool.parameters);
+  std::unordered_map<std::string_view, std::vector<std::string>> orders;
+  for (Message& message : chat.messages) {
+    for (ToolCall& call : message.tool_calls) {
+      const auto schema = schemas.find(call.name);
+      if (schema == schemas.end()) continue;
+      const auto [order, is_new] = orders.try_emplace(schema->first);
+      if (is_new) order->second = property_names(schema->second);
+      call.arguments = unsorted(call.arguments, order->second);
+    }
+  }
+}
+
 /// The engine knows nothing of fields, so each schema is put to it alone. Returns if none is at fault.
 void blame_a_schema(const Job& job, const Backend& backend) {
   Request probe{.prompt = {.tokens = {0}}};
@@ -65,6 +83,7 @@ void blame_a_schema(const Job& job, const Backend& backend) {
 Prompt render(Job& job, const Model& model) {
   gather_system_messages(job.chat.messages);
   order_results(job.chat.messages);
+  unsort_arguments(job.chat);
   Prompt prompt = model.prompt(job.chat);
   std::ranges::move(job.deferred_tools, std::back_inserter(prompt.tools));
   // A request may wait long for its turn, and needs only its tokens for that.

@@ -30,7 +30,7 @@ struct Job {
 };
 
 /// The chat's tokens. The chat is first put in the order that templates expect: one system message, at the
-/// start, and the results of calls in the order of the calls.
+/// start, and the results of calls in the order of the calls. Sorted arguments get their schema's order.
 Prompt render(Job& job, const Model& model);
 
 /// Makes the prompts, and throws whatever the engine would, so that a refusal can still have its status.

@@ -225,6 +225,30 @@ bool is_json_object(std::string_view text) {
   }
 }
 
+std::vector<std::string> property_names(std::string_view schema) {
+  if (!is_json_object(schema)) return {};
+  const nlohmann::ordered_json properties = nlohmann::ordered_json::parse(schema)["properties"];
+  std::vector<std::string> names;
+  for (auto entry = properties.begin(); properties.is_object() && entry != properties.end(); ++entry)
+    names.push_back(entry.key());
+  return names;
+}
+
+std::string unsorted(const std::string& object, const std::vector<std::string>& first) {
+  if (std::ranges::is_sorted(first) || !is_json_object(object)) return object;
+  const nlohmann::ordered_json parsed = nlohmann::ordered_json::parse(object);
+  const auto& members = parsed.get_ref<const nlohmann::ordered_json::object_t&>();
+  if (members.size() < 2 ||
+      !std::ranges::is_sorted(members, {}, [](const auto& member) { return member.first; }))
+    return object;
+  nlohmann::ordered_json ordered;
+  for (const std::string& name : first) {
+    if (const auto member = members.find(name); member != members.end()) ordered[name] = member->second;
+  }
+  for (const auto& [name, value] : members) ordered[name] = value;
+  return ordered.dump();
+}
+
 std::optional<std::string> unescape(std::string_view escaped) {
   const Tree parsed = Tree::parse(std::format("\"{}\"", escaped), nullptr, false);
   if (!parsed.is_string()) return std::nullopt;

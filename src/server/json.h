@@ -104,6 +104,13 @@ class Field {
 /// Whether Field::parse would take the text.
 bool is_json_object(std::string_view text);
 
+/// The names under `properties` in a schema, in their order.
+std::vector<std::string> property_names(std::string_view schema);
+
+/// If the text is an object whose keys are sorted, the same with `first` ahead of the rest. Otherwise the
+/// text.
+std::string unsorted(const std::string& object, const std::vector<std::string>& first);
+
 /// What stands between the quotes of a JSON string, with its escapes undone. Nothing if it ends inside one.
 std::optional<std::string> unescape(std::string_view escaped);
 

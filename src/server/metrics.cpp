@@ -22,6 +22,8 @@ std::string Metrics::text(Queue::Load load, int context) const {
   add("varve_requests_refused_total", refused.load(), "Requests that never reached the queue.");
   add("varve_prompt_tokens_total", prompt_tokens.load(), "Tokens of prompts, cached or read.");
   add("varve_cached_tokens_total", cached_tokens.load(), "Tokens of prompts that were not read again.");
+  add("varve_drafts_total", drafts.load(), "Tokens that were guessed and put to the test.");
+  add("varve_accepted_drafts_total", accepted_drafts.load(), "Those of them that stood.");
   add("varve_generated_tokens_total", generated_tokens.load(), "Tokens generated.");
   add("varve_prompt_seconds_total", seconds(prompt_nanoseconds), "Time up to each reply's first token.");
   add("varve_decode_seconds_total", seconds(decode_nanoseconds), "Time after each reply's first token.");

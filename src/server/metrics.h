@@ -18,6 +18,8 @@ struct Metrics {
   Counter refused = 0;  ///< Before that.
   Counter prompt_tokens = 0;
   Counter cached_tokens = 0;
+  Counter drafts = 0;
+  Counter accepted_drafts = 0;
   Counter generated_tokens = 0;
   Counter prompt_nanoseconds = 0;
   Counter decode_nanoseconds = 0;

@@ -85,7 +85,7 @@ TEST(Stdio, TakesStratasFlags) {
       serve("GEN 1 5,6", {"--prefill", "4096", "--spec", "4", "--kv", "K8V4", "--prompt-cache", "0",
                           "--hc-q8", "--expert-cache", "auto", "--expert-cache-per-layer"});
   EXPECT_THAT(lines_of(outcome.out, "DONE"), testing::SizeIs(1));
-  EXPECT_THAT(lines_of(outcome.err, "note:"), ElementsAre(HasSubstr("--spec ")));
+  EXPECT_THAT(lines_of(outcome.err, "note:"), ElementsAre());
   EXPECT_THAT(serve("", {"--kv", "q3"}), testing::FieldsAre(1, "", HasSubstr("f16, int8, k8v4 and q4")));
 }
 

@@ -42,7 +42,7 @@ Plan flash_plan(const Settings& settings, const Machine& machine) {
 }
 
 TEST(Plan, FlashNextTakesUnder3GBBeyondWeightsAndCache) {
-  const Plan plan = flash_plan({.context = 32768, .kv = "f16"}, pc(78 * kGiB));
+  const Plan plan = flash_plan({.context = 32768, .kv = "f16", .parallel = 1}, pc(78 * kGiB));
   EXPECT_EQ(plan.placement.home, Home::kDevice);
   EXPECT_EQ(plan.capacity.chunk, 4096);
   EXPECT_EQ(plan.device.kv, std::int64_t{32768} * (24576 + 768));
@@ -60,7 +60,22 @@ TEST(Plan, AGamingPcGetsAnAgentsContextAndACacheInAllTheRest) {
   EXPECT_TRUE(plan.notes.empty());
 }
 
+TEST(Plan, CompanyCostsALoneRequestNextToNothing) {
+  for (const std::int64_t gibibytes : {7, 8, 12, 24, 56, 78}) {
+    const Plan alone = flash_plan({.parallel = 1}, pc(gibibytes * kGiB));
+    const Plan shared = flash_plan({}, pc(gibibytes * kGiB));
+    EXPECT_TRUE(gibibytes < 12 || gibibytes == 56 || shared.capacity.sequences == 4);
+    EXPECT_EQ(std::tie(shared.capacity.context, shared.capacity.chunk, shared.placement.home),
+              std::tie(alone.capacity.context, alone.capacity.chunk, alone.placement.home));
+    EXPECT_GE(shared.placement.slots, alone.placement.slots - 8);
+  }
+}
+
 TEST(Plan, SaysWhatItGaveUp) {
+  EXPECT_THAT(flash_plan({.cache_ram = 40 * kGiB}, pc(12 * kGiB)).notes,
+              ElementsAre(HasSubstr("--cache-ram does not fit")));
+  EXPECT_THAT(flash_plan({.cache_ram = 1 << 20}, pc(12 * kGiB)).notes,
+              ElementsAre(HasSubstr("no room for one checkpoint")));
   EXPECT_THAT(flash_plan({.expert_cache = 20000}, pc(12 * kGiB)).notes,
               ElementsAre(HasSubstr("--expert-cache 20000 does not fit")));
   EXPECT_THAT(flash_plan({}, pc(7 * kGiB)).notes, ElementsAre(HasSubstr("since 131072 do not fit")));
@@ -94,6 +109,8 @@ Settings any_settings() {
   const auto up_to = [](int most) { return *rc::gen::resize(100, rc::gen::inRange(1, most + 1)); };
   return {.context = perhaps(up_to(262144)),
           .prefill = perhaps(up_to(20000)),
+          .parallel = perhaps(up_to(8)),
+          .cache_ram = perhaps(mebibytes_within(1, 30000)),
           .vram = perhaps(mebibytes_within(3000, 14000)),
           .ram = perhaps(mebibytes_within(500, 70000)),
           .expert_cache = perhaps(std::optional(up_to(30000) - 1))};
@@ -105,6 +122,7 @@ Settings following(Settings settings, const std::string& remedy) {
   double gibibytes = 0;
   for (std::string word; words >> word;) {
     if (word == "--context") words >> settings.context;
+    if (word == "--parallel") settings.parallel = 1;
     if (word == "--prefill") words >> settings.prefill;
     if (word == "--vram" && words >> gibibytes) settings.vram = static_cast<std::int64_t>(gibibytes * kGiB);
     if (word == "--ram" && words >> gibibytes) settings.ram = static_cast<std::int64_t>(gibibytes * kGiB);
@@ -120,6 +138,9 @@ void assert_sound(const Settings& settings, const Machine& machine) {
   RC_ASSERT(settings.context == 0 || plan.capacity.context == settings.context);
   RC_ASSERT(settings.prefill == 0 ||
             plan.capacity.chunk == std::min(settings.prefill, plan.capacity.context));
+  RC_ASSERT(settings.parallel == 0 || plan.capacity.sequences == settings.parallel);
+  RC_ASSERT(plan.capacity.pages() >= plan.capacity.pages_per_sequence());
+  RC_ASSERT(settings.cache_ram == 0 || plan.placement.cache_ram <= settings.cache_ram);
   RC_ASSERT(plan.device.kv + plan.device.workspace <= plan.device.pool);
   if (plan.placement.home != Home::kCached) return;
   RC_ASSERT(plan.placement.slots <= settings.expert_cache.value_or(shape.keys()));

@@ -16,7 +16,7 @@ TEST(Runner, CutsPromptsAtFixedPositions) {
   model.run(std::span(tokens).first(3), 2, 3);
   std::vector<int> cuts;
   while (model.runner().length(0) < 10) {
-    model.runner().read_pass(0, tokens, 10, [](int, std::span<float>) { ADD_FAILURE(); });
+    model.runner().read_pass(0, tokens);
     cuts.push_back(model.runner().length(0));
   }
   EXPECT_THAT(cuts, testing::ElementsAre(4, 8, 10));

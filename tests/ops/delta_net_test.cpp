@@ -46,7 +46,9 @@ class Layer {
     constexpr int kLength = ops::History::length_for(kTaps - 1);
     op_.history = {device.blank(std::int64_t{kSequences} * kLength * op_.channels()), kLength,
                    op_.channels()};
-    op_.state = device.blank(kSequences * state_size());
+    op_.slot_stride = state_size() + std::int64_t{op_.value_heads} * ops::Trail::size(kWidth);
+    op_.state = device.blank(kSequences * op_.slot_stride);
+    op_.trail = op_.state + state_size();
   }
 
   std::vector<float> run(RowKind kind, const std::vector<Run>& runs) {
@@ -60,8 +62,12 @@ class Layer {
     return device_.read(op_.output, std::int64_t{step.size} * output_width());
   }
 
-  std::vector<float> state(int sequence) {
-    return device_.read(op_.state + sequence * state_size(), state_size());
+  std::vector<float> state(int sequence) { return device_.read(op_.state_of(sequence, 0), state_size()); }
+
+  void commit(int sequence, int drafts) {
+    device_->run({.kind = RowKind::kGenerated, .size = drafts},
+                 ops::CommitDrafts{op_.value_heads, kWidth, op_.state_of(sequence, 0),
+                                   op_.trail_of(sequence, 0).values});
   }
 
   [[nodiscard]] int output_width() const { return op_.value_heads * kWidth; }
@@ -147,6 +153,21 @@ TEST_P(DeltaNetTest, AGeneratedRowIgnoresItsCompany) {
   const std::vector<float> all = crowded.run(RowKind::kGenerated, {{0, 0, 3}, {2, 0, 8}, {1, 0, 7}});
   EXPECT_TRUE(has_same_bits(std::span(all).last(expected.size()), expected));
   EXPECT_TRUE(has_same_bits(crowded.state(1), alone.state(1)));
+}
+
+TEST_P(DeltaNetTest, CommittedDraftsLeaveTheBitsOfOrdinaryRows) {
+  Layer plain(subject(), {.key_heads = 1, .value_heads = 2});
+  Layer drafting(subject(), {.key_heads = 1, .value_heads = 2});
+  int position = 0;
+  for (const auto& [drafts, accepted] : {std::pair(3, 0), {7, 7}, {7, 2}, {1, 1}}) {
+    const std::vector<float> expected = plain.run(RowKind::kGenerated, {{2, position, 1 + accepted}});
+    const std::vector<float> found =
+        drafting.run(RowKind::kGenerated, {{2, position, 1 + drafts, drafts}, {0, 0, 3, 2}});
+    if (accepted > 0) drafting.commit(2, accepted);
+    EXPECT_TRUE(has_same_bits(std::span(found).first(expected.size()), expected));
+    EXPECT_TRUE(has_same_bits(drafting.state(2), plain.state(2)));
+    position += 1 + accepted;
+  }
 }
 
 TEST_P(DeltaNetTest, TheLargeModelsHeads) {

@@ -40,6 +40,10 @@ class SpoiledBackend final : public ops::HostBackend {
     run(step, op, {op.residual, kShortestRow});
   }
   void run(const Step& step, const ops::DeltaNet& op) override { run(step, op, {op.output, kShortestRow}); }
+  void run(const Step& step, const ops::CommitDrafts& op) override {
+    run(step, op, {op.state, kShortestRow});
+  }
+  void run(const Step& step, const ops::JoinDraft& op) override { run(step, op, {op.output, kShortestRow}); }
   void run(const Step& step, const ops::Attend& op) override { run(step, op, {op.output, kShortestRow}); }
   void run(const Step& step, const ops::Route& op) override { run(step, op, {op.routing.weights, 1}); }
   void run(const Step& step, const ops::Experts& op) override { run(step, op, {op.output, kShortestRow}); }

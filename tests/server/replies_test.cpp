@@ -179,6 +179,23 @@ TEST(Replies, ACallThatWasCutShortIsNotPassedOffAsWhole) {
   }
 }
 
+TEST(Replies, TheLogSaysWhichMessageMissedTheCacheAndQuotesNone) {
+  ScriptedServer server({.script = [](const Request& request, const EventHandler& on_event) {
+    Reply reply = play({{.text = "Hi."}}, on_event);
+    const std::vector<Token>& tokens = request.prompt.tokens;
+    const auto changed = std::ranges::find(tokens, ScriptedServer::model().tokenize("~").at(0));
+    if (changed != tokens.end()) reply.changed_at = changed - tokens.begin();
+    return reply;
+  }});
+  std::ignore = server.request_for(
+      kChat.path, R"({"messages":[{"role":"system","content":"secret"},{"role":"user","content":"secret"},
+      {"role":"assistant","content":"secret"},{"role":"tool","content":"a"},{"role":"tool","content":"~secret"}]})");
+  server.stop();
+  EXPECT_THAT(server.last_log_line(),
+              testing::MatchesRegex(R"(.* out; cache miss: message 5 \(tool\) changed at token [0-9]+, )"
+                                    "and reading [0-9]+ tokens took [0-9.]+ s"));
+}
+
 TEST(Replies, UsageCountsCachedAndReasoningTokens) {
   const ScriptedServer server({.script = [](const Request&, const EventHandler& on_event) {
     Reply reply =

@@ -43,6 +43,7 @@ class Backend final : public ops::HostBackend {
   void run(const ops::Step& step, const ops::Attend& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Route& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Experts& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::CommitDrafts& op) override { start(step, op); }
 
  private:
   template <class Op>

@@ -9,6 +9,8 @@
 //   S   = G_last S + sum_j(D_{last, j} k_j u_j^T)
 //
 // A generated row is a chunk of one, which is the stepwise form, and is bound by the memory that holds S.
+#include <utility>
+
 #include "cpu/kernels/convolution.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/ops.h"
@@ -29,10 +31,25 @@ float decayed(float value, float decay) {
   return value * decay < kNegligible ? 0 : value * decay;
 }
 
+/// S = decay S + sum_j(keys_j updates_j^T)
+void update_state(float* state, int width, float decay, const float* keys, const float* updates, int count) {
+  gemm({.rows = width,
+        .columns = width,
+        .depth = count,
+        .a = keys,
+        .a_stride = 1,
+        .a_depth_stride = width,
+        .b = updates,
+        .b_stride = width,
+        .c = state,
+        .c_stride = width,
+        .keep = decay});
+}
+
 class Head {
  public:
   static std::int64_t scratch_size(const ops::DeltaNet& op) {
-    return std::int64_t{5 * kChunkRows + 3 * op.taps} * op.head_width;
+    return std::int64_t{5 * kChunkRows + 3 * op.taps + op.head_width} * op.head_width;
   }
 
   Head(const ops::Step& step, const ops::DeltaNet& op, int run_start, int head, float* scratch)
@@ -40,8 +57,7 @@ class Head {
         run_start_(run_start),
         head_(head),
         width_(op.head_width),
-        state_(row_at(op.state, step.rows[run_start].sequence * op.value_heads + head,
-                      std::int64_t{width_} * width_)),
+        state_(op.state_of(step.rows[run_start].sequence, head)),
         keys_(scratch),
         recalled_(row(scratch, 2 * kChunkRows)),
         updates_(row(scratch, 4 * kChunkRows)),
@@ -53,7 +69,8 @@ class Head {
     for (const Convolution* part : {&query_, &key_, &value_}) part->load_weights(op.conv);
   }
 
-  void advance(Range rows) const {
+  /// Returns the decay over all of the rows.
+  float advance(Range rows) {
     const int count = rows.size;
     float* queries = row(keys_, count);
     for (int i = 0; i < count; ++i) {
@@ -88,17 +105,19 @@ class Head {
     }
 
     for (int j = 0; j < count; ++j) scale(row(updates_, j), since_row[j], width_, row(updates_, j));
-    gemm({.rows = width_,
-          .columns = width_,
-          .depth = count,
-          .a = keys_,
-          .a_stride = 1,
-          .a_depth_stride = width_,
-          .b = updates_,
-          .b_stride = width_,
-          .c = state_,
-          .c_stride = width_,
-          .keep = since_start});
+    update_state(state_, width_, since_start, keys_, updates_, count);
+    return since_start;
+  }
+
+  /// Takes the drafts through a copy of the state.
+  void try_drafts(Range rows, const ops::Trail& trail) {
+    float* copy = row(value_.by_tap, op_.taps);
+    std::copy_n(std::exchange(state_, copy), width_ * width_, copy);
+    for (int draft = 0; draft < rows.size; ++draft) {
+      trail.decay(draft) = advance({rows.first + draft, 1});
+      std::copy_n(keys_, width_, trail.key(draft));
+      std::copy_n(updates_, width_, trail.update(draft));
+    }
   }
 
   /// Each channel is remembered by one of the heads that read it.
@@ -178,16 +197,30 @@ void run(Workspace& workspace, const ops::Step& step, const ops::DeltaNet& op) {
   const std::int64_t starts = is_prompt ? 1 : step.size;
   workspace.pool().for_each(starts * op.value_heads, [&](std::int64_t task, int thread) {
     const int start = static_cast<int>(task) / op.value_heads;
-    const Split chunks{step.rows[start].run, is_prompt ? kChunkRows : 1};
+    const int index = static_cast<int>(task) % op.value_heads;
+    const ops::Row& first = step.rows[start];
+    const Split chunks{first.run - first.drafts, is_prompt ? kChunkRows : 1};
     if (chunks.total == 0) return;
-    const Head head(step, op, start, static_cast<int>(task) % op.value_heads, scratch[thread]);
+    Head head(step, op, start, index, scratch[thread]);
     for (int i = 0; i < chunks.count(); ++i) head.advance({start + chunks[i].first, chunks[i].size});
+    if (first.drafts > 0)
+      head.try_drafts({start + chunks.total, first.drafts}, op.trail_of(first.sequence, index));
     if (!is_prompt) head.remember();
   });
   // A prompt overwrites the whole ring, so it waits until every head has read it.
   if (is_prompt)
     Convolution{.step = step, .inputs = op.qkv, .history = op.history, .channels = {0, op.channels()}}
         .remember(0);
+}
+
+void run(Workspace& workspace, const ops::Step& step, const ops::CommitDrafts& op) {
+  workspace.pool().for_each(op.heads, [&](std::int64_t task, int /*thread*/) {
+    const int head = static_cast<int>(task);
+    const ops::Trail trail = op.trail_of(head);
+    for (int draft = 0; draft < step.size; ++draft)
+      update_state(op.state_of(head), op.head_width, trail.decay(draft), trail.key(draft),
+                   trail.update(draft), 1);
+  });
 }
 
 }  // namespace varve::cpu::HWY_NAMESPACE

@@ -16,6 +16,7 @@ void run(Workspace& workspace, const ops::Step& step, const ops::SelectBlocks& o
 void run(Workspace& workspace, const ops::Step& step, const ops::Attend& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::Route& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::Experts& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::CommitDrafts& op);
 
 ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory, std::int64_t room);
 

@@ -51,7 +51,7 @@ Offloader::Directory::Directory(const ExpertShape& shape, int rows, std::byte* m
 
 Offloader::Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedForward>& stacks, int used,
                      const model::Capacity& capacity, const Placement& placement, Device& device,
-                     std::byte* pool, std::int64_t most_pages_end)
+                     std::byte* pool, const model::Footprint& footprint)
     : shape_(ExpertShape::of(stacks, used)),
       placement_(placement),
       card_(*device.backend),
@@ -62,7 +62,8 @@ Offloader::Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedFor
       store_(file, stacks),
       // A cache that does not fill the pool keeps clear of the pages as far as it can.
       cache_(shape_, placement.slots,
-             std::min(most_pages_end, spare_start() - shape_.slot_bytes(placement.slots)),
+             std::min(capacity.pages() * footprint.page,
+                      spare_start() - footprint.slot - shape_.slot_bytes(placement.slots)),
              placement.per_layer),
       sender_(store_, shape_, card_, pool),
       cpu_(store_, shape_, host_, threads_),
@@ -75,6 +76,7 @@ Offloader::Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedFor
       mailbox_(lay_out_mailbox(shape_, stacks[0].gate.columns, capacity, mailbox_arena_)),
       streamer_({shape_, store_, cache_, sender_, cpu_, card_, threads_, mailbox_, pool, placement.cpu_share},
                 capacity.chunk),
+      room_(0, spare_start()),
       hand_off_(
           mailbox_,
           [this](int layer, std::span<const ops::Errand> errands) {
@@ -130,24 +132,36 @@ void Offloader::complete_admissions() {
 void Offloader::confine(std::int64_t begin, std::int64_t end) {
   if (cache_.would_lend(begin, end)) complete_admissions();
   cache_.confine(begin, end);
+  room_ = {begin, end};
 }
 
-void Offloader::serve_pass(int rows, int chunks, std::int64_t pages_end, std::int64_t workspace_start,
+void Offloader::lend_below(std::int64_t pages_end) {
+  if (!is_in_pass_ && pages_end > room_.first) confine(pages_end, room_.second);
+}
+
+void Offloader::lend_above(std::int64_t slots_start) {
+  if (!is_in_pass_ && slots_start < room_.second) confine(room_.first, slots_start);
+}
+
+void Offloader::serve_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start,
                            FunctionRef<void()> read) {
   hand_off_.await_idle();
   const std::int64_t buffer_bytes = Streamer::buffer_bytes(shape_, rows);
   const int buffers = workspace_start - pages_end >= 2 * buffer_bytes ? 2 : 1;
   const std::int64_t first_byte = workspace_start - buffers * buffer_bytes;
   complete_admissions();
-  cache_.confine(pages_end, first_byte);
+  confine(pages_end, first_byte);
+  is_in_pass_ = true;
   try {
-    streamer_.begin(rows, chunks, first_byte, buffers, link_bytes_per_second_);
+    streamer_.begin(rows, first_byte, buffers, link_bytes_per_second_);
     read();
     card_.finish();
   } catch (...) {
+    is_in_pass_ = false;
     drain();
     throw;
   }
+  is_in_pass_ = false;
   streamer_.end();
 }
 
@@ -161,18 +175,19 @@ void Offloader::give_orders(int rows) {
       orders = {.cpu_cost = (1 - *share) / std::max(*share, 1e-6F)};
     if (store_.pinned(layer) == nullptr) orders = {};
   }
-  cache_.offer({on_host_.orders, shape_.record_bytes.size()}, rows * shape_.used);
+  cache_.offer({on_host_.orders, shape_.record_bytes.size()}, is_in_pass_ ? 0 : rows * shape_.used);
   std::ranges::copy(cache_.places(), on_host_.places);
   *on_host_.released = 0;
   card_.upload(on_card_.places, on_host_.places, on_host_.told_bytes);
 }
 
-void Offloader::serve_step(int rows, std::int64_t pages_end, FunctionRef<void()> start) {
+void Offloader::serve_step(int rows, std::int64_t pages_end, std::int64_t slots_start,
+                           FunctionRef<void()> start) {
   hand_off_.await_idle();
   const auto began = std::chrono::steady_clock::now();
-  confine(pages_end, spare_start());
+  if (!is_in_pass_) confine(pages_end, slots_start);
   if (!admissions_.empty() && link_.is_idle()) complete_admissions();
-  const bool admits = admissions_.empty();
+  const bool admits = admissions_.empty() && !is_in_pass_;
   if (admits) admissions_ = cache_.admit(admission_bytes_);
   try {
     give_orders(rows);
@@ -191,7 +206,7 @@ void Offloader::serve_step(int rows, std::int64_t pages_end, FunctionRef<void()>
     drain();
     // The step may have replaced any of its victims, and the admissions may not have been sent.
     cache_.arrive(std::exchange(admissions_, {}));
-    cache_.confine(0, 0);
+    confine(0, 0);
     throw;
   }
   settle(rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
@@ -219,7 +234,10 @@ void Offloader::settle(int rows, double seconds) {
 }
 
 void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
-  if (step.kind == ops::RowKind::kPrompt) return streamer_.run(step, layer, op);
+  if (step.kind == ops::RowKind::kPrompt) {
+    hand_off_.await_idle();  // A step before this layer may have failed.
+    return streamer_.run(step, layer, op);
+  }
   const ops::Offload offload{
       .mailbox = mailbox_,
       .generated = {.layer = layer,

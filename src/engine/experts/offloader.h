@@ -13,27 +13,32 @@ namespace varve::engine {
 
 /// Runs a model's experts from the host, with a cache of them on the card.
 ///
-/// The card's pool has KV pages at its start, the workspace of a prompt at its end, and the cache wherever
-/// those are not. Every `pages_end` below says how far the pages reach.
+/// The cache has whatever of the card's pool is not lent: to KV pages at its start, and to a prompt's
+/// workspace and the sequences' slots at its end. ExpertShape::spare_bytes come last.
 class Offloader final : public model::ExpertSource {
  public:
   /// The host memory that it takes beyond the arena.
   static std::int64_t host_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity);
 
-  /// The file, the device and the pool outlive it. `most_pages_end` is that of a full context.
+  /// The file, the device and the pool outlive it.
   Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedForward>& stacks, int used,
             const model::Capacity& capacity, const Placement& placement, Device& device, std::byte* pool,
-            std::int64_t most_pages_end);
+            const model::Footprint& footprint);
   ~Offloader() override;
 
   /// Reads the experts, measures the link and the CPU, and fills the cache as its ranking says.
   void load(FunctionRef<void(std::int64_t)> progress);
 
-  /// Serves the pass of a prompt that `read` runs, which keeps the pool from `workspace_start` on.
-  void serve_pass(int rows, int chunks, std::int64_t pages_end, std::int64_t workspace_start,
-                  FunctionRef<void()> read);
+  /// Drops the experts there at once. Steps take back what is no longer needed. Within a pass they do
+  /// nothing.
+  void lend_below(std::int64_t pages_end);
+  void lend_above(std::int64_t slots_start);
+
+  /// Serves the pass of a prompt that `read` runs, which keeps the pool from `workspace_start` on. Steps may
+  /// come between its layers, and then leave the cache as it is.
+  void serve_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start, FunctionRef<void()> read);
   /// Serves the step of generated rows that `start` queues. On return the card has finished.
-  void serve_step(int rows, std::int64_t pages_end, FunctionRef<void()> start);
+  void serve_step(int rows, std::int64_t pages_end, std::int64_t slots_start, FunctionRef<void()> start);
 
   void run(const ops::Step& step, int layer, const ops::Experts& op) override;
 
@@ -84,6 +89,8 @@ class Offloader final : public model::ExpertSource {
   ops::Mailbox mailbox_;
   Streamer streamer_;
 
+  std::pair<std::int64_t, std::int64_t> room_;  ///< Of the pool, that is not lent.
+  bool is_in_pass_ = false;
   double link_bytes_per_second_ = 0;
   std::vector<Admission> admissions_;
   std::int64_t admission_bytes_ = 0;  ///< What the link has time for beside the next step.

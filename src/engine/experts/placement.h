@@ -6,7 +6,7 @@
 
 namespace varve::engine {
 
-/// Where a model's routed experts live.
+/// Where a model's routed experts live, and what else shares their memory.
 struct Placement {
   enum class Home : std::uint8_t {
     kDevice,  ///< With the other weights.
@@ -15,10 +15,11 @@ struct Placement {
   };
 
   Home home = Home::kDevice;
-  int layers_in_ram = 0;  ///< The first so many; the others are read from the file.
+  int layers_in_ram = 0;       ///< The first so many; the others are read from the file.
+  std::int64_t cache_ram = 0;  ///< The most that checkpoints and their pages take of the host.
 
   // For kCached.
-  std::int64_t pool_bytes = 0;  ///< Which KV pages, the cache and prompts share.
+  std::int64_t pool_bytes = 0;  ///< Which KV pages, the cache, prompts and the sequences' slots share.
   int slots = 0;
   bool per_layer = false;
   std::optional<float> cpu_share;  ///< Of the misses, in place of the one that measured rates give.

@@ -16,12 +16,11 @@ Streamer::Streamer(const Means& means, int chunk)
       id_memory_(means.card.allocate_staging(sizeof(std::int32_t) * chunk * means.shape.used)),
       place_memory_(means.card.allocate_staging(sizeof(std::int32_t) * means.shape.experts)),
       ids_(reinterpret_cast<std::int32_t*>(id_memory_.get())),
-      places_(reinterpret_cast<std::int32_t*>(place_memory_.get())) {}
+      places_(reinterpret_cast<std::int32_t*>(place_memory_.get())),
+      chunk_(chunk) {}
 
-void Streamer::begin(int rows, int chunks, std::int64_t first_byte, int buffers,
-                     double link_bytes_per_second) {
+void Streamer::begin(int rows, std::int64_t first_byte, int buffers, double link_bytes_per_second) {
   rows_ = rows;
-  chunks_ = chunks;
   buffer_count_ = buffers;
   link_bytes_per_second_ = link_bytes_per_second;
   current_layer_ = -1;
@@ -62,7 +61,7 @@ void Streamer::send(Buffer& buffer, std::span<const int> experts) {
 
 void Streamer::send_likely(int layer) {
   // Over several chunks, a late expert would wait behind all of the next layer's.
-  const float least_rows = chunks_ > 1 ? 0 : ops::kThinRows + 1;
+  const float least_rows = is_short() ? ops::kThinRows + 1 : 0;
   Buffer& buffer = buffer_of(layer);
   if (std::exchange(buffer.has_guessed, true)) return;
   const float* frequencies =
@@ -139,7 +138,7 @@ void Streamer::run(const ops::Step& step, int layer, ops::Experts op) {
     pass_counts_[layer * experts + expert] += chunk_counts_[expert];
     if (chunk_counts_[expert] > 0 && buffer.places[expert] == ops::kAbsent) missing.push_back(expert);
   }
-  if (chunks_ == 1) keep_for_cpu(layer, missing);
+  if (is_short()) keep_for_cpu(layer, missing);
   send(buffer, missing);
   const std::span<const ops::Errand> errands = list_errands(buffer, picks, op);
   const bool is_new_layer = std::exchange(current_layer_, layer) != layer;

@@ -14,7 +14,7 @@ namespace varve::engine {
 /// Brings the experts that a pass of a prompt needs and the cache lacks.
 ///
 /// The next layer's likely experts cross the link while this one is worked on. The host then reads a layer's
-/// routing, sends what is still missing, and in a pass of one chunk leaves thinly used experts to the CPU.
+/// routing, sends what is still missing, and in a short pass leaves thinly used experts to the CPU.
 class Streamer {
  public:
   /// The room on the card for one layer's experts, in a pass of `rows` rows.
@@ -37,7 +37,7 @@ class Streamer {
   Streamer(const Means& means, int chunk);
 
   /// It has `buffers` buffers from `first_byte` of the pool on. With one, it cannot work ahead.
-  void begin(int rows, int chunks, std::int64_t first_byte, int buffers, double link_bytes_per_second);
+  void begin(int rows, std::int64_t first_byte, int buffers, double link_bytes_per_second);
   void run(const ops::Step& step, int layer, ops::Experts op);
   /// Tells the ranking what the pass used.
   void end();
@@ -54,6 +54,7 @@ class Streamer {
     std::vector<std::int32_t> places;  ///< For each expert, in the cache or here; or ops::kAbsent.
   };
 
+  [[nodiscard]] bool is_short() const { return rows_ <= chunk_; }
   Buffer& buffer_of(int layer);
   void send(Buffer& buffer, std::span<const int> experts);
   void send_likely(int layer);
@@ -68,8 +69,8 @@ class Streamer {
   std::vector<std::int32_t> chunk_counts_;
   std::vector<std::int32_t> pass_counts_;
 
+  int chunk_;
   int rows_ = 0;
-  int chunks_ = 0;
   int buffer_count_ = 0;
   std::array<Buffer, 2> buffers_;
   int current_layer_ = -1;

@@ -18,6 +18,9 @@ void launch(Context& context, const ops::Step& step, const ops::SelectBlocks& op
 void launch(Context& context, const ops::Step& step, const ops::Attend& op);
 void launch(Context& context, const ops::Step& step, const ops::Route& op);
 void launch(Context& context, const ops::Step& step, const ops::Experts& op);
+void launch(Context& context, const ops::Step& step, const ops::CommitDrafts& op);
+void launch(Context& context, const ops::Step& step, const ops::KeepRows& op);
+void launch(Context& context, const ops::Step& step, const ops::JoinDraft& op);
 void launch(Context& context, const ops::Step& step, const ops::Lap& op);
 
 ops::DeviceLimits measure_limits(Stream& stream, std::int64_t room);

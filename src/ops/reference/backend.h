@@ -23,6 +23,7 @@ class ReferenceBackend final : public HostBackend {
   void run(const Step& step, const Attend& op) override;
   void run(const Step& step, const Route& op) override;
   void run(const Step& step, const Experts& op) override;
+  void run(const Step& step, const CommitDrafts& op) override;
 };
 
 }  // namespace varve::ops

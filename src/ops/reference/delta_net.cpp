@@ -27,8 +27,12 @@ Vector recall(std::span<const float> state, std::span<const float> x) {
 
 void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
   const int width = op.head_width;
-  for (int t = 0; t < step.size; ++t) {
+  Vector drafted;  // The states that drafts work on.
+  for (int t = 0, first_draft = 0; t < step.size; ++t) {
     const Row& row = step.rows[t];
+    if (row.run > 0) first_draft = t + row.run - row.drafts;
+    if (t == first_draft)
+      drafted.assign(op.state_of(row.sequence, 0), op.state_of(row.sequence, op.value_heads));
     Vector qkv = convolve(op.history, row, row_of(op.qkv, t, op.channels()), op.conv, op.taps, 1);
     for (int head = 0; head < 2 * op.key_heads; ++head) {
       const auto x = row_of(qkv.data(), head, width);
@@ -40,13 +44,21 @@ void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
       const auto q = row_of(qkv.data(), head % op.key_heads, width);
       const auto k = row_of(qkv.data(), op.key_heads + head % op.key_heads, width);
       const auto update = row_of(qkv.data(), 2 * op.key_heads + head, width);
-      const auto state = row_of(op.state, row.sequence * op.value_heads + head, width * width);
+      const auto state =
+          row_of(t < first_draft ? op.state_of(row.sequence, 0) : drafted.data(), head, width * width);
       if (row.position == 0) std::ranges::fill(state, 0.0F);
 
-      scale(state, std::exp(op.decay_rate[head] * softplus(op.alpha[index] + op.alpha_bias[head])));
+      const float decay = std::exp(op.decay_rate[head] * softplus(op.alpha[index] + op.alpha_bias[head]));
+      scale(state, decay);
       add_scaled(update, -1, recall(state, k));
       scale(update, sigmoid(op.beta[index]));
       for (int i = 0; i < width; ++i) add_scaled(row_of(state.data(), i, width), k[i], update);
+      if (t >= first_draft) {
+        const Trail trail = op.trail_of(row.sequence, head);
+        std::ranges::copy(k, trail.key(t - first_draft));
+        std::ranges::copy(update, trail.update(t - first_draft));
+        trail.decay(t - first_draft) = decay;
+      }
 
       Vector read = recall(state, q);
       scale(read, 1 / std::sqrt(static_cast<float>(width)));
@@ -54,6 +66,20 @@ void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
                              row_of(op.output, index, width).begin(), [&](float value, float z) {
                                return value * (op.gate == OutputGate::kSigmoid ? sigmoid(z) : silu(z));
                              });
+    }
+  }
+}
+
+void ReferenceBackend::run(const Step& step, const CommitDrafts& op) {
+  const int width = op.head_width;
+  for (int head = 0; head < op.heads; ++head) {
+    const Trail trail = op.trail_of(head);
+    for (int draft = 0; draft < step.size; ++draft) {
+      scale(row_of(op.state, head, width * width), trail.decay(draft));
+      for (int i = 0; i < width; ++i) {
+        add_scaled(row_of(op.state_of(head), i, width), trail.key(draft)[i],
+                   row_of(trail.update(draft), 0, width));
+      }
     }
   }
 }

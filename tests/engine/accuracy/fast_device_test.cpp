@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "engine/accuracy/bounds.h"
+#include "engine/support/crowd.h"
 #include "engine/support/placements.h"
 #include "gpu/backend.h"
 #include "support/fixtures.h"
@@ -45,6 +46,22 @@ TEST_P(FastDevice, GeneratedRowsIgnoreTheirCompany) {
     SCOPED_TRACE(name);
     expect_rows_ignore_company(fixture(name), open(), 61);
   }
+}
+
+TEST_P(FastDevice, DraftsAsTheTraceDoes) {
+  for (const int prompt_size : {1, 17, 40}) {
+    const float error = median(draft_errors(open(), prompt_size));
+    std::cout << "median error of the draft block's logits: " << error << '\n';
+    EXPECT_LE(error, kTinyFlashQ4Bound);
+  }
+}
+
+TEST_P(FastDevice, ChatsInCompanyGiveTheBitsOfTheirSoloRuns) {
+  expect_company_to_change_nothing(open, {.chats = 8, .turns = 4, .longest_message = 90, .longest_reply = 40},
+                                   32, false);
+  if (GetParam() == "cpu") return;
+  expect_company_to_change_nothing(open, {.chats = 8, .turns = 4, .longest_message = 90, .longest_reply = 40},
+                                   32, true);
 }
 
 /// For a model with the real shapes, such as a twin of four layers.

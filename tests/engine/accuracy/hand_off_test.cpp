@@ -47,6 +47,7 @@ class Gated final : public ops::HostBackend {
   void run(const ops::Step& /*step*/, const ops::SelectBlocks& /*op*/) override { FAIL(); }
   void run(const ops::Step& /*step*/, const ops::Attend& /*op*/) override { FAIL(); }
   void run(const ops::Step& /*step*/, const ops::Route& /*op*/) override { FAIL(); }
+  void run(const ops::Step& /*step*/, const ops::CommitDrafts& /*op*/) override { FAIL(); }
   void run(const ops::Step& step, const ops::Experts& op) override {
     if (is_shut) gate.acquire();
     ops::ReferenceBackend().run(step, op);

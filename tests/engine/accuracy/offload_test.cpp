@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/loader.h"
+#include "engine/support/crowd.h"
 #include "engine/support/placements.h"
 #include "gpu/simulator.h"
 #include "support/fixtures.h"
@@ -74,8 +75,8 @@ TEST_F(Offload, PromptsWorkWithinTheMemoryThatThePlanLendsThem) {
   const std::int64_t after_load = simulated_card.peak_bytes = simulated_card.used_bytes.load();
   EXPECT_LE(after_load, loaded.plan.vram() - loaded.plan.device.driver + (1 << 20));
   const std::vector<Token> tokens = random_tokens(68, geometry_.vocabulary, 1);
-  EXPECT_EQ(loaded.runner->next_pass(0, 68).chunks, 3);
-  loaded.runner->read_pass(0, tokens, 67, [](int, std::span<float>) {});
+  EXPECT_EQ(loaded.runner->next_pass(0, 68).size(), 3);
+  loaded.runner->read_pass(0, tokens, {.logits_from = 67, .sink = [](int, std::span<float>) {}});
   EXPECT_EQ(simulated_card.peak_bytes, after_load);
 }
 
@@ -87,14 +88,24 @@ TEST_F(Offload, APassThatIsStoppedHalfwayLeavesNoTrace) {
   const auto keep = [&](int /*position*/, std::span<float> logits) {
     rows.emplace_back(logits.begin(), logits.end());
   };
-  runner.read_pass(0, tokens, 7, keep);
+  runner.read_pass(0, tokens, {.logits_from = 7, .sink = keep});
   runner.restore(0, {});
-  EXPECT_THROW(runner.read_pass(0, tokens, 7, keep, [](double /*share*/) { throw std::exception(); }),
+  EXPECT_THROW(runner.read_pass(0, tokens,
+                                {.between =
+                                     [](double share) {
+                                       if (share > 0.3) throw std::exception();
+                                     }}),
                std::exception);
   runner.restore(0, {});
-  runner.read_pass(0, tokens, 7, keep);
+  runner.read_pass(0, tokens, {.logits_from = 7, .sink = keep});
   ASSERT_EQ(rows.size(), 2);
   EXPECT_EQ(rows[0], rows[1]);
+}
+
+TEST_F(Offload, ChatsInCompanyGiveTheBitsOfTheirSoloRuns) {
+  expect_company_to_change_nothing([] { return simulated(); },
+                                   {.chats = 2, .turns = 2, .longest_message = 5, .longest_reply = 4}, 4,
+                                   true);
 }
 
 TEST_F(Offload, TheNextStartFillsTheCacheFromTheSavedRanking) {

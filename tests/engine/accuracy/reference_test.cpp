@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "engine/support/loaded_model.h"
+#include "support/fixtures.h"
 
 namespace varve::test {
 namespace {
@@ -41,6 +42,17 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, Reference,
                            std::ranges::replace(name, '-', '_');
                            return name + "_prefill_" + std::to_string(std::get<1>(test.param));
                          });
+
+TEST(ReferenceDrafts, MatchTheTrace) {
+  for (const int prompt_size : {1, 17, 40})
+    EXPECT_LE(std::ranges::max(draft_errors(reference_device(), prompt_size)), 1e-3F);
+}
+
+TEST(ReferenceDrafts, MatchTheTraceWithTheirOwnEmbeddingAndHead) {
+  if (!extra_fixture("mtp-tiny-flash-Q8_0.gguf"))
+    GTEST_SKIP() << "set VARVE_EXTRA_FIXTURES to a folder with mtp-tiny-flash-Q8_0";
+  EXPECT_LE(std::ranges::max(draft_errors(reference_device(), 17, "Q8_0")), 1e-3F);
+}
 
 }  // namespace
 }  // namespace varve::test

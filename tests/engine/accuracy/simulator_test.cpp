@@ -40,6 +40,10 @@ TEST(SimulatedModel, GeneratedRowsIgnoreTheirCompany) {
   expect_rows_ignore_company(fixture("micro-merged-00001-of-00002.gguf"), simulator(), 31);
 }
 
+TEST(SimulatedModel, DraftsAsTheTraceDoes) {
+  EXPECT_LE(median(draft_errors(simulator(), 45)), kTinyFlashQ4Bound);
+}
+
 struct SimulatedAmdModel : testing::TestWithParam<gpu::Simulator> {};
 
 TEST_P(SimulatedAmdModel, GreetsAsTransformersDoes) {

@@ -18,7 +18,7 @@ std::optional<std::filesystem::path> find_fixture(const std::string& name) {
   return name.starts_with("tiny-flash-Q8_0") ? extra_fixture(name) : fixture(name);
 }
 
-Logits read_array(const std::string& safetensors, const std::string& name) {
+Logits array_in(const std::string& safetensors, const std::string& name) {
   std::uint64_t header_bytes = 0;
   std::memcpy(&header_bytes, safetensors.data(), sizeof header_bytes);
   const Json entry = Json::parse(safetensors.substr(sizeof header_bytes, header_bytes)).at(name);
@@ -33,6 +33,10 @@ Logits read_array(const std::string& safetensors, const std::string& name) {
 }
 
 }  // namespace
+
+Logits read_array(const std::filesystem::path& safetensors, const std::string& name) {
+  return array_in(read_file(safetensors), name);
+}
 
 std::vector<Token> Case::fed() const {
   std::vector<Token> tokens = prompt;
@@ -53,7 +57,7 @@ std::optional<Cases> read_cases(const std::string& name) {
   for (const Json& entry : json["cases"]) {
     const std::string case_name = entry["name"];
     all.cases.push_back({case_name, entry["prompt_ids"], entry["greedy_ids"], entry["logits_from"],
-                         read_array(arrays, case_name + ".logits")});
+                         array_in(arrays, case_name + ".logits")});
   }
   return all;
 }

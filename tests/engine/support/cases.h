@@ -33,6 +33,8 @@ struct Cases {
 /// From NAME.cases.json, among the fixtures or the extra ones.
 std::optional<Cases> read_cases(const std::string& name);
 
+Logits read_array(const std::filesystem::path& safetensors, const std::string& name);
+
 /// For each expected row, the largest difference. A NaN counts as infinite.
 std::vector<float> row_errors(const Logits& found, const Logits& expected);
 float median(std::vector<float> values);

@@ -8,7 +8,9 @@
 #include <iostream>
 #include <utility>
 
+#include "engine/drafts/draft_file.h"
 #include "ops/reference/backend.h"
+#include "support/fixtures.h"
 
 namespace varve::test {
 
@@ -16,10 +18,18 @@ engine::Device reference_device() {
   return {"reference", std::make_unique<ThreadPool>(1), std::make_unique<ops::ReferenceBackend>()};
 }
 
+model::Geometry geometry_with(const gguf::ModelFile& file, const std::filesystem::path& mtp) {
+  model::Geometry geometry = model::read_geometry(file);
+  std::vector<std::string> notes;
+  geometry.draft = engine::choose_draft_block(file, geometry, {.mtp = mtp}, notes);
+  return geometry;
+}
+
 LoadedModel::LoadedModel(const std::filesystem::path& path, engine::Device device,
-                         const model::Capacity& capacity, const engine::Placement& placement)
+                         const model::Capacity& capacity, const engine::Placement& placement,
+                         const std::filesystem::path& mtp)
     : file_(gguf::ModelFile::open(path)),
-      geometry_(model::read_geometry(file_)),
+      geometry_(geometry_with(file_, mtp)),
       device_(std::move(device)),
       runner_(file_, geometry_, {capacity, placement}, device_, [](std::int64_t /*done*/) {}) {}
 
@@ -32,7 +42,7 @@ Logits LoadedModel::run(std::span<const Token> tokens, std::size_t prompt_size, 
   };
   runner_.restore(sequence, {});
   while (std::cmp_less(runner_.length(sequence), prompt_size)) {
-    runner_.read_pass(sequence, tokens.first(prompt_size), logits_from, keep);
+    runner_.read_pass(sequence, tokens.first(prompt_size), {.logits_from = logits_from, .sink = keep});
   }
   for (int position = runner_.length(sequence); position < std::ssize(tokens); ++position) {
     const std::span<float> logits = runner_.step(sequence, tokens[position]);
@@ -62,11 +72,12 @@ void expect_rows_ignore_company(const std::filesystem::path& path, engine::Devic
   constexpr std::array<std::array<int, kSequences>, 3> kSteps{
       {{1, 1, 1}, {0, 1, 2}, {ops::kMaxGeneratedRun, 3, 1}}};
   LoadedModel model(path, std::move(device),
-                    {.sequences = kSequences, .context = prompt_size + 64, .chunk = 64});
+                    {.sequences = kSequences, .context = prompt_size + 64, .chunk = 64},
+                    {.cache_ram = kPlenty});
   engine::Runner& runner = model.runner();
 
   std::array<std::vector<Token>, kSequences> tokens;
-  std::array<engine::Checkpoint, kSequences> starts;
+  std::array<engine::CheckpointRef, kSequences> starts;
   std::array<Logits, kSequences> solo;
   for (int sequence = kSequences - 1; sequence >= 0; --sequence) {
     const int start = prompt_size + sequence;
@@ -74,12 +85,12 @@ void expect_rows_ignore_company(const std::filesystem::path& path, engine::Devic
     for (const auto& step : kSteps) rows += step[sequence];
     tokens[sequence] = random_tokens(start + rows, model.vocabulary(), sequence);
     model.run(std::span(tokens[sequence]).first(start), start, start, sequence);
-    runner.save(sequence, starts[sequence]);
+    starts[sequence] = runner.save(sequence);
     for (const Token token : std::span(tokens[sequence]).last(rows)) {
       const std::span<float> logits = runner.step(sequence, token);
       solo[sequence].emplace_back(logits.begin(), logits.end());
     }
-    runner.restore(sequence, starts[sequence]);
+    runner.restore(sequence, starts[sequence].get());
   }
 
   std::array<Logits, kSequences> together;
@@ -101,6 +112,43 @@ void expect_rows_ignore_company(const std::filesystem::path& path, engine::Devic
     EXPECT_EQ(row_errors(together[sequence], solo[sequence]), std::vector<float>(solo[sequence].size()))
         << "sequence " << sequence;
   }
+}
+
+std::vector<float> draft_errors(engine::Device device, int prompt_size, const std::string& quantisation) {
+  const Cases cases = read_cases("tiny-flash-" + quantisation).value();
+  const std::string name = "mtp-tiny-flash-" + quantisation;
+  const auto find = [&](const std::string& file) {
+    return quantisation == "Q4" ? fixture("draft/" + file) : extra_fixture(file).value();
+  };
+  const Logits trace = read_array(find(name + ".trace.safetensors"), "whole.logits");
+  std::vector<Token> tokens = cases.named("trace").prompt;
+  std::ranges::copy(cases.named("trace").greedy, std::back_inserter(tokens));
+
+  LoadedModel model(cases.model, std::move(device), {.context = 128, .chunk = 16}, {}, find(name + ".gguf"));
+  engine::Runner& runner = model.runner();
+  model.run(std::span(tokens).first(prompt_size), prompt_size, prompt_size);
+  Logits found;
+  Logits expected;
+  for (int round = 0; runner.length(0) + ops::kMaxGeneratedRun < std::ssize(trace); ++round) {
+    const std::span<const Token> rest = std::span(tokens).subspan(runner.length(0));
+    // In some rounds the block is left to fall behind.
+    if (round % 4 < 2) {
+      engine::Feed feed{0, rest.first(1)};
+      const std::span<float> logits = runner.draft({&feed, 1});
+      found.emplace_back(logits.begin(), logits.end());
+      expected.push_back(trace[runner.length(0) - 1]);
+      const std::array<Token, 2> wrong{rest[0], 7};
+      feed.tokens = wrong;
+      runner.draft({&feed, 1});
+    }
+    const int accepted = round % 3;
+    std::vector<Token> window(rest.begin(), rest.begin() + 1 + accepted);
+    window.resize(window.size() + 3, 9);
+    const engine::Feed feed{0, window, accepted + 3};
+    runner.step({&feed, 1});
+    runner.settle(feed, accepted);
+  }
+  return row_errors(found, expected);
 }
 
 void expect_close_to_transformers(const Cases& cases, engine::Device device, float bound, bool trained) {

@@ -8,19 +8,25 @@
 
 namespace varve::test {
 
+constexpr std::int64_t kPlenty = 1 << 30;
+
 engine::Device reference_device();
+
+/// With the draft block of `mtp`, unless that is empty.
+model::Geometry geometry_with(const gguf::ModelFile& file, const std::filesystem::path& mtp);
 
 /// A model on any device, the simulator included.
 class LoadedModel {
  public:
   LoadedModel(const std::filesystem::path& path, engine::Device device, const model::Capacity& capacity,
-              const engine::Placement& placement = {});
+              const engine::Placement& placement = {}, const std::filesystem::path& mtp = {});
 
   /// On a fresh sequence, reads the first `prompt_size` tokens as a prompt and the rest as generated rows,
   /// one to a step. Returns the logits from position `logits_from` on.
   Logits run(std::span<const Token> tokens, std::size_t prompt_size, int logits_from, int sequence = 0);
 
   [[nodiscard]] int vocabulary() const { return geometry_.vocabulary; }
+  ThreadPool& threads() { return *device_.threads; }
   engine::Runner& runner() { return runner_; }
 
  private:
@@ -39,6 +45,11 @@ Cases at_every_position(const std::string& fixture_name);
 /// Steps that mix three sequences, each with one row or several, must give the bits of single rows.
 /// The sequences start from prompts of `prompt_size` tokens or a little more.
 void expect_rows_ignore_company(const std::filesystem::path& path, engine::Device device, int prompt_size);
+
+/// The largest errors of the draft block's logits, in rows of the demo model's MTP trace. The first
+/// `prompt_size` tokens are read as a prompt, and the others are fed in rounds with rejected drafts.
+std::vector<float> draft_errors(engine::Device device, int prompt_size,
+                                const std::string& quantisation = "Q4");
 
 /// Runs the cases as a chat would: the prompt in one piece, then a token at a time. Prints the median error,
 /// which must be within `bound`, and for a trained model expects every greedy token.

@@ -22,19 +22,18 @@ bool has_same_bits(const std::vector<float>& a, const std::vector<float>& b) {
 }  // namespace
 
 engine::Placement cached(const std::filesystem::path& path, const model::Capacity& capacity, int slots,
-                         std::int64_t spare_bytes) {
+                         std::int64_t spare_bytes, const std::filesystem::path& mtp) {
   const gguf::ModelFile file = gguf::ModelFile::open(path);
-  const model::Geometry geometry = model::read_geometry(file);
+  const model::Geometry geometry = geometry_with(file, mtp);
   const engine::ExpertShape shape = shape_of(file);
-  const std::int64_t pages =
-      capacity.pages() * model::footprint(geometry, capacity, ops::KvFormat::kF16).page;
+  const model::Footprint footprint = model::footprint(geometry, capacity, ops::KvFormat::kF16);
+  const std::int64_t pages = capacity.pages() * footprint.page;
   const std::int64_t for_prompts =
       engine::chunk_workspace(geometry, capacity) + engine::Streamer::buffer_bytes(shape, capacity.chunk);
   return {.home = engine::Placement::Home::kCached,
           .layers_in_ram = shape.layers(),
-          .pool_bytes =
-              std::max(pages + for_prompts, std::max(pages, shape.slot_bytes(slots)) + shape.spare_bytes()) +
-              spare_bytes,
+          .pool_bytes = std::max(pages + for_prompts, shape.slot_bytes(slots)) +
+                        capacity.sequences * footprint.slot + shape.spare_bytes() + spare_bytes,
           .slots = slots};
 }
 
@@ -51,7 +50,7 @@ Logits converse(LoadedModel& model, int prompt_size, int decoded) {
   const engine::Feed window{0, std::span(tokens).subspan(runner.length(0), kWindow)};
   keep(0, runner.step({&window, 1}));
   while (runner.length(0) + 1 < std::ssize(tokens))
-    runner.read_pass(0, std::span(tokens).first(tokens.size() - 1), 0, keep);
+    runner.read_pass(0, std::span(tokens).first(tokens.size() - 1), {.logits_from = 0, .sink = keep});
   keep(0, runner.step(0, tokens.back()));
   return rows;
 }

@@ -8,7 +8,7 @@ namespace varve::test {
 
 /// A cache of `slots` experts, in a pool with `spare_bytes` more than the least that it can work in.
 engine::Placement cached(const std::filesystem::path& path, const model::Capacity& capacity, int slots,
-                         std::int64_t spare_bytes = 0);
+                         std::int64_t spare_bytes = 0, const std::filesystem::path& mtp = {});
 
 /// A chat's worth of steps: a prompt of `prompt_size`, generated rows alone and in windows, a short turn, and
 /// more rows. Returns the logits of all but the prompt's early rows.

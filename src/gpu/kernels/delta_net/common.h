@@ -17,6 +17,7 @@ using Quad = Pack<float, 4>;
 static_assert(kWidth == 4 * wave::kLanes);
 
 void launch_generated(Context& context, const ops::Step& step, const ops::DeltaNet& op);
+void launch_commit(Context& context, int drafts, const ops::CommitDrafts& op);
 
 /// What a row multiplies the state by.
 VARVE_DEVICE float decay_of(float alpha, float bias, float rate) {

@@ -47,8 +47,9 @@ class StateShare {
   }
 
   /// Takes in one row. The read of the new state is that of the old one plus (q . k) update, so that all sums
-  /// over the keys, those of the norms too, are independent of each other.
-  VARVE_DEVICE void advance(Shared& shared, int row, float epsilon) {
+  /// over the keys, those of the norms too, are independent of each other. Returns the thread's
+  /// columns of the update.
+  VARVE_DEVICE Quad advance(Shared& shared, int row, float epsilon) {
     const auto& inputs = shared.inputs[row];
     Quad keys[kKeys / 4];
     Quad recalled{};
@@ -77,16 +78,38 @@ class StateShare {
     qk = wave::sum<kKeyLanes>(qk);
 
     const float decay = shared.decay[row];
+    Quad updates;
     const Quad value = load_pack<4>(inputs[kValue] + column());
     VARVE_UNROLL
     for (int c = 0; c < 4; ++c) {
       const float error = fmaf(-decay * key_scale, wave::sum<kKeyLanes>(recalled[c]), value[c]);
-      const float update = shared.strength[row] * key_scale * error;
+      const float update = updates[c] = shared.strength[row] * key_scale * error;
       read[c] = fmaf(qk, update, decay * wave::sum<kKeyLanes>(read[c])) * query_scale;
       VARVE_UNROLL
       for (int i = 0; i < kKeys; ++i) rows_[i][c] = fmaf(keys[i / 4][i % 4], update, decay * rows_[i][c]);
     }
     if (wave::thread() % kKeyLanes == 0) store_pack(shared.reads[row] + column(), read);
+    return updates;
+  }
+
+  /// Notes the change that `advance` made for a draft.
+  VARVE_DEVICE static void note(const ops::Trail& trail, int draft, const Shared& shared, int row,
+                                const Quad& update) {
+    if (wave::thread() % kKeyLanes == 0) store_pack(trail.update(draft) + column(), update);
+    if (wave::thread() < kWidth) trail.key(draft)[wave::thread()] = shared.inputs[row][kKey][wave::thread()];
+    if (wave::thread() == 0) trail.decay(draft) = shared.decay[row];
+  }
+
+  /// Makes that change again.
+  VARVE_DEVICE void repeat(const ops::Trail& trail, int draft) {
+    const Quad update = load_pack<4>(trail.update(draft) + column());
+    const float decay = trail.decay(draft);
+    VARVE_UNROLL
+    for (int i = 0; i < kKeys; ++i) {
+      const float k = trail.key(draft)[key(i)];
+      VARVE_UNROLL
+      for (int c = 0; c < 4; ++c) rows_[i][c] = fmaf(k, update[c], decay * rows_[i][c]);
+    }
   }
 
  private:
@@ -132,7 +155,7 @@ VARVE_KERNEL(kThreads, 2) void delta_net_generated(VARVE_ARGUMENT(Arguments) arg
   const ops::Row first = arguments.rows[first_row];
   if (first.run == 0) return wave::await_inputs();
 
-  float* state = op.state + (std::int64_t{first.sequence} * op.value_heads + head) * kWidth * kWidth;
+  float* state = op.state_of(first.sequence, head);
   StateShare share;
   share.load(state, first.position == 0);
 
@@ -173,8 +196,12 @@ VARVE_KERNEL(kThreads, 2) void delta_net_generated(VARVE_ARGUMENT(Arguments) arg
   }
   wave::sync_block();
 
-  for (int row = 0; row < first.run; ++row) share.advance(shared, row, op.epsilon);
-  share.store(state);
+  for (int row = 0; row < first.run; ++row) {
+    const Quad update = share.advance(shared, row, op.epsilon);
+    const int draft = row - (first.run - first.drafts);
+    if (draft == -1) share.store(state);
+    if (draft >= 0) StateShare::note(op.trail_of(first.sequence, head), draft, shared, row, update);
+  }
   wave::sync_block();
 
   if (const int row = wave::index(); row < first.run) {
@@ -185,7 +212,26 @@ VARVE_KERNEL(kThreads, 2) void delta_net_generated(VARVE_ARGUMENT(Arguments) arg
   }
 }
 
+struct Commit {
+  ops::CommitDrafts op;
+  int drafts;
+};
+
+VARVE_KERNEL(kThreads, 2) void commit_drafts(Commit commit) {
+  wave::await_inputs();
+  float* state = commit.op.state_of(wave::block_x());
+  StateShare share;
+  share.load(state, false);
+  for (int draft = 0; draft < commit.drafts; ++draft)
+    share.repeat(commit.op.trail_of(wave::block_x()), draft);
+  share.store(state);
+}
+
 }  // namespace
+
+void launch_commit(Context& context, int drafts, const ops::CommitDrafts& op) {
+  context.stream.launch(commit_drafts, {{op.heads}, kThreads}, {op, drafts});
+}
 
 void launch_generated(Context& context, const ops::Step& step, const ops::DeltaNet& op) {
   context.stream.launch(delta_net_generated, {{op.value_heads, step.size}, kThreads, sizeof(Shared)},

@@ -41,4 +41,8 @@ void launch(Context& context, const ops::Step& step, const ops::DeltaNet& op) {
   }
 }
 
+void launch(Context& context, const ops::Step& step, const ops::CommitDrafts& op) {
+  delta_net::launch_commit(context, step.size, op);
+}
+
 }  // namespace varve::gpu::VARVE_TARGET

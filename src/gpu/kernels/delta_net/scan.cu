@@ -104,7 +104,7 @@ void delta_net_scan(VARVE_ARGUMENT(Prompt) prompt) {
   const int key_head = head % op.key_heads;
   const int first_strip = wave::block_x() * kWaves;
   const int strip = first_strip + wave::index();
-  float* saved = op.state + (std::int64_t{prompt.first.sequence} * op.value_heads + head) * kWidth * kWidth;
+  float* saved = op.state_of(prompt.first.sequence, head);
   const auto saved_value = [&](int key, int i) -> float& {
     return saved[(key * kTile + Sums::column(i)) * kWidth + strip * kTile + Sums::row(i)];
   };

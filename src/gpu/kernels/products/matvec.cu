@@ -4,7 +4,7 @@
 // their bytes. A block rounds its input once; then each wave, on its own, copies a unit of 1 to 4 weight rows
 // to shared memory and multiplies it. The first unit is on its way before the
 // kernel ahead ends. A block takes half of a multiprocessor, which leaves the other half to the next kernel's
-// early start.
+// early start. Without picks, a block takes a *tile* of up to four input rows, each with its own sums.
 #include "gpu/kernels/products/matvec.h"
 
 #include <algorithm>
@@ -23,6 +23,12 @@ constexpr int kThreads = kWaves * wave::kLanes;
 /// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
 constexpr int kSegmentGrain = 1024;
 constexpr int kLeastPickBlocks = 2;
+constexpr int kMostTileRows = 4;
+
+int tune(const char* n, int d) {
+  const char* v = getenv(n);
+  return v ? atoi(v) : d;
+}
 
 struct Job {
   Matvec product;
@@ -41,6 +47,8 @@ struct Job {
 struct Jobs {
   Job job[ops::Linear::kMaxProjections];
   int count = 0;
+  int rows = 0;  ///< Of the input.
+  int tile_rows = 1;
 };
 
 /// A wave's walk over its units, and a lane's part in it.
@@ -79,7 +87,9 @@ struct Walk {
   }
 };
 
-VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
+template <int kTileRows>
+VARVE_KERNEL(kThreads, 2)
+void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   const Jobs& jobs = wave::in_place(argument);
   int index = 0;
   while (index + 1 < jobs.count && wave::block_x() >= jobs.job[index + 1].first_block) ++index;
@@ -88,7 +98,9 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   const ops::Matrix& matrix = product.weights;
   const bool as_floats = quant::is_float(matrix.type);
   const int block = wave::block_x() - job.first_block;
-  const int pick = wave::block_y() * product.picks.slots + block / job.blocks;
+  const int first_input = kTileRows == 1 ? wave::block_y() : wave::block_y() * jobs.tile_rows;
+  const int inputs = kTileRows == 1 ? 1 : std::min(jobs.tile_rows, jobs.rows - first_input);
+  const int pick = first_input * product.picks.slots + block / job.blocks;
 
   const int unit_rows = wave::kLanes / job.lanes;
   const int row_in_unit = wave::lane() / job.lanes;
@@ -113,17 +125,17 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
     return wave::await_copies();
   }
 
-  int input_row = product.follows_experts ? pick : wave::block_y();
+  int input_row = product.follows_experts ? pick : first_input;
   if (!product.follows_experts && product.picks.input_rows != nullptr)
     input_row = product.picks.input_rows[input_row];
-  const StagedInput input(wave::shared(), matrix.columns);
+  const StagedInput input(wave::shared(), inputs, matrix.columns);
   input.fill(product.input, std::int64_t{input_row} * (matrix.columns / 4), as_floats);
   if (job.book.bytes > 0) wave::await_copies();
   wave::sync_block();
 
   const int groups = matrix.columns / quant::kGroupValues;
   for (; walk.first_row < matrix.rows; walk.first_row += walk.row_step) {
-    Quad sums = {};
+    Quad sums[kTileRows] = {};
     for (int segment = 0, group = 0; group < groups; ++segment, group += job.segment_groups) {
       wave::await_copies();
       wave::sync_wave();
@@ -137,10 +149,30 @@ VARVE_KERNEL(kThreads, 2) void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
       walk.fetch(row_ends ? walk.first_row + walk.row_step : walk.first_row, row_ends ? 0 : segment + 1);
     }
 
-    const float result = StagedInput::fold(sums, job.lanes, as_floats);
     const int row = walk.first_row + row_in_unit;
-    if (walk.lane == 0 && row < matrix.rows) product.output[std::int64_t{pick} * matrix.rows + row] = result;
+    VARVE_UNROLL
+    for (int i = 0; i < kTileRows; ++i) {
+      if (i >= inputs) break;
+      const float result = StagedInput::fold(sums[i], job.lanes, as_floats);
+      if (walk.lane == 0 && row < matrix.rows)
+        product.output[std::int64_t{pick + i} * matrix.rows + row] = result;
+    }
   }
+}
+
+int input_bytes(const ops::Matrix& matrix, int rows) {
+  return StagedInput::bytes(rows, matrix.columns, quant::is_float(matrix.type));
+}
+
+/// As many as leave half of a block's shared memory to the weights, in tiles of like size.
+int tile_rows(std::span<const Matvec> products, int rows, int shared_bytes) {
+  int most = kMostTileRows;
+  for (const Matvec& product : products) {
+    if (!product.weights.present()) continue;
+    if (product.picks.matrices != nullptr) return 1;
+    most = std::clamp(shared_bytes / tune("TD", 4) / input_bytes(product.weights, 1), 1, most);
+  }
+  return ceil_div(rows, ceil_div(rows, most));
 }
 
 /// The order of a row's sum follows from this, so it depends on the matrix alone. It keeps a unit near 4 KB.
@@ -185,19 +217,19 @@ int lay_out(Job& job, int shared_bytes) {
 
 void launch_matvecs(Context& context, int rows, std::span<const Matvec> products) {
   const Properties& card = context.stream.properties();
-  Jobs jobs;
+  Jobs jobs{.rows = rows, .tile_rows = tile_rows(products, rows, card.shared_bytes)};
+  const int tiles = ceil_div(rows, jobs.tile_rows);
   int slots = 0;
   bool routed = false;
   for (const Matvec& product : products) {
     const ops::Matrix& matrix = product.weights;
     if (!matrix.present()) continue;
-    jobs.job[jobs.count++] = {
-        .product = product,
-        .book = Book::from(context.code_book(matrix.type)),
-        .blocks = 1,
-        .lanes = lanes_per_row(product),
-        .row_bytes = static_cast<int>(matrix.row_bytes()),
-        .input_bytes = StagedInput::bytes(matrix.columns, quant::is_float(matrix.type))};
+    jobs.job[jobs.count++] = {.product = product,
+                              .book = Book::from(context.code_book(matrix.type)),
+                              .blocks = 1,
+                              .lanes = lanes_per_row(product),
+                              .row_bytes = static_cast<int>(matrix.row_bytes()),
+                              .input_bytes = input_bytes(matrix, jobs.tile_rows)};
     slots += product.picks.slots;
     routed |= product.picks.matrices != nullptr;
   }
@@ -207,9 +239,15 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   // Each further block goes to the job whose blocks have the most to read.
   const auto load = [](const Job& job) { return job.product.weights[0].bytes() / job.blocks; };
   int row_blocks = card.multiprocessors * (routed ? 2 : 1);
-  // A prompt's picks are many, and fill the card with a few blocks each.
-  if (used[0].product.picks.input_rows != nullptr)
-    row_blocks = std::max(2 * row_blocks / rows, kLeastPickBlocks);
+  // Many tiles fill the card with a few blocks each.
+  const int resident_blocks = 2 * card.multiprocessors;
+  if (used[0].product.picks.input_rows != nullptr) {
+    row_blocks = std::max(2 * resident_blocks / tiles, kLeastPickBlocks);
+  } else if (routed) {
+    row_blocks = std::min(row_blocks, tune("RB", 2) * resident_blocks / tiles);
+  } else if (rows > 1) {
+    row_blocks = std::min(tune("DM", 1) * row_blocks, tune("DB", 1) * resident_blocks / tiles);
+  }
   for (int spare = row_blocks - slots;;) {
     Job& busiest = *std::ranges::max_element(used, {}, load);
     spare -= busiest.product.picks.slots;
@@ -217,13 +255,13 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
     ++busiest.blocks;
   }
 
-  Launch shape{.blocks = {0, rows}, .threads = kThreads};
+  Launch shape{.blocks = {0, tiles}, .threads = kThreads};
   for (Job& job : used) {
     job.first_block = shape.blocks.x;
     shape.blocks.x += job.blocks * job.product.picks.slots;
     shape.shared_bytes = std::max(shape.shared_bytes, lay_out(job, card.shared_bytes));
   }
-  context.stream.launch(multiply_rows, shape, jobs);
+  context.stream.launch(jobs.tile_rows == 1 ? multiply_rows<1> : multiply_rows<kMostTileRows>, shape, jobs);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

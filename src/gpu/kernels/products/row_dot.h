@@ -1,4 +1,4 @@
-// The dot product of a row of weights with one input, both in shared memory, by 8, 16 or 32 adjacent lanes.
+// The dot product of a row of weights with a few inputs, all in shared memory, by 8, 16 or 32 adjacent lanes.
 // With 8 lanes, this is the order of ops/exact_expert.h.
 #pragma once
 
@@ -7,21 +7,23 @@
 
 namespace varve::gpu::VARVE_TARGET {
 
-/// A product's input in shared memory: floats for float weights, else groups of int8.
+/// A product's input in shared memory: floats for float weights, else groups of int8. Its rows lie
+/// as one long row would.
 class StagedInput {
  public:
-  static constexpr int bytes(int columns, bool as_floats) {
+  static constexpr int bytes(int rows, int columns, bool as_floats) {
     const int float_bytes = needs_halves(columns) ? 2 : 4;
-    return round_up(as_floats ? columns * float_bytes : columns + columns / quant::kGroupValues * 8,
+    return round_up(rows * (as_floats ? columns * float_bytes : columns + columns / quant::kGroupValues * 8),
                     wave::kCopyBytes);
   }
 
-  VARVE_DEVICE StagedInput(std::uint8_t* memory, int columns) : memory_(memory), columns_(columns) {}
+  VARVE_DEVICE StagedInput(std::uint8_t* memory, int rows, int columns)
+      : memory_(memory), rows_(rows), columns_(columns) {}
 
   /// The whole block fills it from the quads that start at `first`. A barrier must follow.
   VARVE_DEVICE void fill(const Input& input, std::int64_t first, bool as_floats) const {
     constexpr int kBatch = 3;  // Loads in flight for each thread.
-    const int quads = columns_ / 4;
+    const int quads = rows_ * columns_ / 4;
     for (int base = wave::index() * wave::kLanes; base < quads; base += kBatch * wave::threads()) {
       Quad x[kBatch] = {};
       VARVE_UNROLL
@@ -45,24 +47,35 @@ class StagedInput {
     }
   }
 
-  /// Adds this lane's groups, of the `groups` that start at `first_group` and lie at `weights`, to `sums`.
-  template <class Format>
-  VARVE_DEVICE void accumulate(Quad& sums, const std::uint8_t* weights, int first_group, int groups, int lane,
-                               int lanes, const std::uint32_t* book) const {
+  /// Adds this lane's groups, of the `groups` that start at `first_group` and lie at `weights`, to each input
+  /// row's `sums`. The weights are unpacked once for all of them.
+  template <class Format, int kRows>
+  VARVE_DEVICE void accumulate(Quad (&sums)[kRows], const std::uint8_t* weights, int first_group, int groups,
+                               int lane, int lanes, const std::uint32_t* book) const {
     if constexpr (quant::is_float(Format::kType)) {
       const auto* stored = reinterpret_cast<const typename Format::Stored*>(weights);
-      const Quad* x = floats() + first_group * quant::kGroupWords;
-      VARVE_UNROLL_BY(4)
+      VARVE_UNROLL_BY((kRows == 1 ? 4 : 2))
       for (int quad = lane; quad < groups * quant::kGroupWords; quad += lanes) {
         const auto w = load_pack<4>(stored + 4 * quad);
-        const Quad values = needs_halves(columns_) ? widen(first_group * quant::kGroupWords + quad) : x[quad];
         VARVE_UNROLL
-        for (int i = 0; i < 4; ++i) sums[i] += Format::widen(w[i]) * values[i];
+        for (int row = 0; row < kRows; ++row) {
+          if (row > 0 && row >= rows_) break;
+          const int at = row * (columns_ / 4) + first_group * quant::kGroupWords + quad;
+          const Quad values = needs_halves(columns_) ? widen(at) : floats()[at];
+          VARVE_UNROLL
+          for (int i = 0; i < 4; ++i) sums[row][i] += Format::widen(w[i]) * values[i];
+        }
       }
     } else {
       VARVE_UNROLL_BY(1)
       for (int group = lane; group < groups; group += lanes) {
-        sums[0] += term<Format>(unpack_group<Format>(weights, group, book), first_group + group);
+        const quant::Group unpacked = unpack_group<Format>(weights, group, book);
+        VARVE_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          if (row > 0 && row >= rows_) break;
+          sums[row][0] +=
+              term<Format>(unpacked, row * (columns_ / quant::kGroupValues) + first_group + group);
+        }
       }
     }
   }
@@ -96,10 +109,12 @@ class StagedInput {
     return reinterpret_cast<Pack<std::uint32_t, 2>*>(memory_);
   }
   [[nodiscard]] VARVE_DEVICE Quad* floats() const { return reinterpret_cast<Quad*>(memory_); }
-  [[nodiscard]] VARVE_DEVICE Header* headers() const { return reinterpret_cast<Header*>(memory_ + columns_); }
+  [[nodiscard]] VARVE_DEVICE Header* headers() const {
+    return reinterpret_cast<Header*>(memory_ + rows_ * columns_);
+  }
   /// All first halves come before all second ones, so that lanes on adjacent groups read adjacent bytes.
   [[nodiscard]] VARVE_DEVICE std::uint32_t* codes(int group, int half) const {
-    return reinterpret_cast<std::uint32_t*>(memory_ + half * (columns_ / 2)) + 4 * group;
+    return reinterpret_cast<std::uint32_t*>(memory_ + half * (rows_ * columns_ / 2)) + 4 * group;
   }
 
   /// Eight adjacent lanes hold one group.
@@ -137,6 +152,7 @@ class StagedInput {
   }
 
   std::uint8_t* memory_;
+  int rows_;
   int columns_;
 };
 

@@ -1,0 +1,33 @@
+#include "engine/cache/identity.h"
+
+#include <algorithm>
+#include <format>
+
+#include "engine/settings.h"
+
+namespace varve::engine {
+namespace {
+
+void describe(const gguf::ModelFile& file, std::string& text) {
+  constexpr std::size_t kSampleBytes = 256;
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    const MappedFile& shard = file.shard_of(tensor.bytes.data());
+    text += std::format("{} {} {} {}\n", tensor.name, tensor.bytes.size(), shard.bytes().size(),
+                        shard.modified_at());
+    const auto sample = tensor.bytes.first(std::min(tensor.bytes.size(), kSampleBytes));
+    text.resize(text.size() + sample.size());
+    shard.read(sample, &text[text.size() - sample.size()]);
+  }
+}
+
+}  // namespace
+
+Digest cache_identity(const gguf::ModelFile& file, const model::Geometry& geometry, ops::KvFormat kv_format,
+                      bool hc_q8) {
+  std::string text = std::format("{} {} {}\n", name_of(kv_format), hc_q8, geometry.draft.has_value());
+  describe(file, text);
+  if (geometry.draft && geometry.draft->file) describe(*geometry.draft->file, text);
+  return digest_of(std::as_bytes(std::span(text)));
+}
+
+}  // namespace varve::engine

@@ -1,0 +1,114 @@
+#include "engine/stopwatch.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "engine/sampler.h"
+#include "varve/error.h"
+
+namespace varve::engine {
+namespace {
+
+template <class Work>
+double seconds_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+Stopwatch::Stopwatch(Runner& runner, int depth) : runner_(&runner), tokens_(runner.capacity().sequences) {
+  if (depth == 0) return;
+  const int last = runner.capacity().sequences - 1;
+  rewind(depth);
+  read(last);
+  start_ = runner.save(last);
+  if (!start_)
+    throw Error("--depth needs room for a checkpoint", "raise --cache-ram", Error::Kind::kOutOfMemory);
+}
+
+void Stopwatch::rewind(int count) {
+  std::uniform_int_distribution<Token> random_token(0, runner_->geometry().vocabulary - 1);
+  for (int sequence = 0; sequence < std::ssize(tokens_); ++sequence) runner_->sequence(sequence).clear();
+  for (int sequence = 0; sequence < std::ssize(tokens_); ++sequence) {
+    runner_->restore(sequence, start_.get());
+    runner_->sequence(sequence).reserve(runner_->length(sequence));
+    std::vector<Token>& tokens = tokens_[sequence] = runner_->sequence(sequence).tokens;
+    std::generate_n(std::back_inserter(tokens), count, [&] { return random_token(generator_); });
+  }
+}
+
+void Stopwatch::read(int sequence) {
+  const int size = static_cast<int>(tokens_[sequence].size());
+  const PassOrder order{.logits_from = size - 1,
+                        .sink = [](int /*position*/, std::span<float> /*logits*/) {}};
+  while (runner_->length(sequence) < size) runner_->read_pass(sequence, tokens_[sequence], order);
+}
+
+std::span<const Feed> Stopwatch::next_feeds(int rows) {
+  feeds_.clear();
+  for (int sequence = 0; sequence < std::ssize(tokens_); ++sequence)
+    feeds_.push_back(
+        {sequence, std::span(tokens_[sequence]).subspan(runner_->length(sequence), rows), rows - 1});
+  return feeds_;
+}
+
+void Stopwatch::run(Measurement::Test test, int count) {
+  if (test == Measurement::Test::kPrompt) {
+    for (int sequence = 0; sequence < std::ssize(tokens_); ++sequence) read(sequence);
+  } else {
+    for (int step = 0; step < count; ++step) runner_->step(next_feeds(1));
+  }
+}
+
+double Stopwatch::tokens_per_second(Measurement::Test test, int count) {
+  rewind(count);
+  return count * static_cast<double>(tokens_.size()) / seconds_of([&] { run(test, count); });
+}
+
+model::PhaseSeconds Stopwatch::phases(Measurement::Test test, int count) {
+  model::PhaseSeconds seconds{};
+  // A card records its work anew for the clock, so the first run does not count.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    rewind(count);
+    runner_->clock().start();
+    run(test, count);
+    seconds = runner_->clock().stop();
+  }
+  for (double& phase : seconds) phase /= test == Measurement::Test::kDecode ? count : 1;
+  return seconds;
+}
+
+RoundCost Stopwatch::round_cost(int rows, int count, int runs) {
+  const model::Geometry& geometry = runner_->geometry();
+  Sampler sampler(sampling_rules({.seed = 1}, geometry.architecture, true), geometry.vocabulary, {}, {});
+  const auto pick_all = [&](std::span<float> logits) {
+    for (; !logits.empty(); logits = logits.subspan(geometry.vocabulary))
+      sampler.pick(logits.first(geometry.vocabulary), 0);
+  };
+  RoundCost cost{rows};
+  const int rounds = (count - 1) / rows;
+  for (int attempt = 0; attempt <= runs; ++attempt) {
+    rewind(count);
+    runner_->step(next_feeds(1));
+    double drafting = 0;
+    const double seconds = seconds_of([&] {
+      for (int round = 0; round < rounds; ++round) {
+        drafting += seconds_of([&] {
+          for (int known = 1; known < rows; ++known) pick_all(runner_->draft(next_feeds(known)));
+        });
+        pick_all(runner_->step(next_feeds(rows)));
+        for (const Feed& feed : feeds_) runner_->settle(feed, feed.drafts);
+      }
+      runner_->backend().finish();
+    });
+    if (attempt == 0) continue;  // It warms up.
+    cost.seconds.push_back(seconds / rounds);
+    cost.drafting_seconds += drafting / rounds / runs;
+  }
+  std::ranges::sort(cost.seconds);
+  return cost;
+}
+
+}  // namespace varve::engine

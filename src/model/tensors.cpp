@@ -1,0 +1,159 @@
+#include "model/tensors.h"
+
+#include <string>
+
+namespace varve::model {
+namespace {
+
+std::string block_prefix(int block) { return "blk." + std::to_string(block) + "."; }
+
+void bind_hyper_connection(Binder& bind, const Geometry& g, const std::string& stem, bool injects,
+                           ReadWeights& w) {
+  bind.vector(w.gain, stem + "_norm.weight", g.width, g.streams);
+  if (injects) {
+    bind.matrices(stem + "_down_inject", g.residual_width(),
+                  {{&w.down, stem + "_down", g.mixer_rank}, {&w.inject, stem + "_inject", g.streams}});
+  } else {
+    bind.matrix(w.down, stem + "_down", g.residual_width(), g.mixer_rank);
+  }
+  bind.matrix(w.up, stem + "_up", g.mixer_rank, g.residual_width());
+}
+
+void bind_delta_net(Binder& bind, const Geometry& g, DeltaNetWeights& w) {
+  const DeltaNetShape& shape = g.delta_net;
+  bind.matrices("attn_qkv_gate", g.width,
+                {{&w.qkv, "attn_qkv", shape.channels()}, {&w.z, "attn_gate", shape.value_width()}});
+  bind.matrices("ssm_beta_alpha", g.width,
+                {{&w.beta, "ssm_beta", shape.value_heads}, {&w.alpha, "ssm_alpha", shape.value_heads}});
+  bind.matrix(w.output, "ssm_out", shape.value_width(), g.width);
+  bind.vector(w.conv, "ssm_conv1d.weight", shape.taps, shape.channels());
+  bind.vector(w.decay_rate, "ssm_a", shape.value_heads);
+  bind.vector(w.alpha_bias, "ssm_dt.bias", shape.value_heads);
+  bind.vector(w.gain, "ssm_norm.weight", shape.head_width);
+}
+
+void bind_attention(Binder& bind, const Geometry& g, AttentionWeights& w) {
+  const AttentionShape& shape = g.attention;
+  bind.matrices("attn_qkv", g.width,
+                {{&w.query_gate, "attn_q", 2 * shape.query_width()},
+                 {&w.key, "attn_k", shape.kv_width()},
+                 {&w.value, "attn_v", shape.kv_width()}});
+  bind.matrix(w.output, "attn_output", shape.query_width(), g.width);
+  bind.vector(w.query_gain, "attn_q_norm.weight", shape.head_width);
+  bind.vector(w.key_gain, "attn_k_norm.weight", shape.head_width);
+}
+
+void bind_indexer(Binder& bind, const Geometry& g, IndexerWeights& w) {
+  bind.matrix(w.query, "indexer.q_proj", g.width, g.indexer.query_width());
+  bind.matrix(w.key, "indexer.k_proj", g.width, g.indexer.width);
+  bind.vector(w.query_gain, "indexer.q_norm.weight", g.indexer.width);
+  bind.vector(w.key_gain, "indexer.k_norm.weight", g.indexer.width);
+}
+
+void bind_network(Binder& bind, const std::string& suffix, int width, int hidden, int count,
+                  ops::FeedForward& w) {
+  bind.matrices("ffn_gate_up" + suffix, width,
+                {{&w.gate, "ffn_gate" + suffix, hidden}, {&w.up, "ffn_up" + suffix, hidden}}, count);
+  bind.matrix(w.down, "ffn_down" + suffix, hidden, width, count);
+}
+
+void bind_feed_forward(Binder& bind, const Geometry& g, const FeedForwardShape& shape,
+                       FeedForwardWeights& w) {
+  if (shape.experts == 0) {
+    bind_network(bind, "", g.width, shape.shared_width, 1, w.shared);
+    return;
+  }
+  bind.matrix(w.router, "ffn_gate_inp", g.width, shape.experts);
+  bind.matrix(w.shared_logit, "ffn_gate_inp_shexp", g.width, 1);
+  bind_network(bind, "_exps", g.width, shape.expert_width, shape.experts, w.routed);
+  bind_network(bind, "_shexp", g.width, shape.shared_width, 1, w.shared);
+}
+
+void bind_layer(Binder& bind, const Geometry& g, LayerKind kind, const FeedForwardShape& feed_forward,
+                LayerWeights& w) {
+  if (g.has_hyper_connections()) {
+    bind_hyper_connection(bind, g, "hc_attn", true, w.mixer_read);
+    bind_hyper_connection(bind, g, "hc_ffn", true, w.feed_forward_read);
+  } else {
+    bind.vector(w.mixer_read.gain, "attn_norm.weight", g.width);
+    bind.vector(w.feed_forward_read.gain, "post_attention_norm.weight", g.width);
+  }
+  if (kind == LayerKind::kDeltaNet) {
+    bind_delta_net(bind, g, w.delta_net);
+  } else {
+    bind_attention(bind, g, w.attention);
+  }
+  if (kind == LayerKind::kSparseAttention) bind_indexer(bind, g, w.attention.indexer);
+  // A file may switch a layer's indexer off and still carry it.
+  if (kind == LayerKind::kDenseAttention && g.has_hyper_connections()) bind.ignore("indexer.");
+  bind_feed_forward(bind, g, feed_forward, w.feed_forward);
+}
+
+/// A file has one table with every head at its offset, or a table for each head.
+Table bind_ngram_head(Binder& bind, const NgramShape& shape, int head) {
+  const std::int64_t rows = shape.sizes[head];
+  const std::int64_t offset = shape.offsets[head];
+  const std::string own_stem = "ple_ngram_embd." + std::to_string(head);
+  if (bind.has(own_stem)) return bind.table(own_stem, shape.row_width, rows);
+  return bind.table("per_layer_token_embd", shape.row_width, offset + rows).slice(offset, rows);
+}
+
+void bind_ngrams(Binder& bind, const Geometry& g, NgramWeights& w) {
+  const NgramShape& shape = g.ngrams;
+  bind.enter("");
+  for (int head = 0; head < shape.heads(); ++head) w.heads.push_back(bind_ngram_head(bind, shape, head));
+  bind.enter(block_prefix(shape.layer));
+  bind.matrix(w.key, "ple_key", shape.width(), g.residual_width());
+  bind.matrix(w.value, "ple_value", shape.width(), g.width);
+  bind.vector(w.key_gain, "ple_norm_key.weight", g.width, g.streams);
+  bind.vector(w.query_gain, "ple_norm_query.weight", g.width, g.streams);
+  bind.vector(w.conv_gain, "ple_norm_conv.weight", g.width, g.streams);
+  bind.vector(w.conv, "ple_conv1d.weight", shape.taps, g.residual_width());
+}
+
+}  // namespace
+
+void bind_model(Binder& bind, const Geometry& g, Tensors& w) {
+  const int layers = static_cast<int>(g.layers.size());
+  w.embedding = bind.table("token_embd", g.width, g.vocabulary);
+  w.layers.resize(layers);
+  for (int layer = 0; layer < layers; ++layer) {
+    bind.enter(block_prefix(layer));
+    bind_layer(bind, g, g.layers[layer], g.feed_forward, w.layers[layer]);
+  }
+  if (g.ngrams.present()) bind_ngrams(bind, g, w.ngrams);
+
+  bind.enter("");
+  if (g.has_hyper_connections()) {
+    bind_hyper_connection(bind, g, "output_hc", false, w.head_read);
+  } else {
+    bind.vector(w.head_read.gain, "output_norm.weight", g.width);
+  }
+  bind.matrix(w.head, bind.has("output") ? "output" : "token_embd", g.width, g.vocabulary);
+  for (int draft = 0; draft < g.draft_layers; ++draft) bind.ignore(block_prefix(layers + draft));
+  bind.require_all_known();
+}
+
+// A file's own token_embd and output are copies of the model's, and are left where they are.
+void bind_draft(Binder& bind, const Geometry& g, const DraftBlock& block, DraftWeights& w) {
+  bind.enter(block_prefix(block.index));
+  bind_layer(bind, g, block.kind, block.feed_forward, w.layer);
+
+  bind.enter(block_prefix(block.index) + "nextn.");
+  bind.vector(w.embedding_gain, "enorm.weight", g.width);
+  bind.vector(w.hidden_gain, "hnorm.weight", g.width, g.streams);
+  if (bind.has("fc_embd")) {
+    bind.joined(w.join, "fc_embd", "fc_hidden", g.width, g.width);
+  } else {
+    bind.matrix(w.join, "eh_proj", 2 * g.width, g.width);
+  }
+  if (g.has_hyper_connections()) {
+    bind_hyper_connection(bind, g, bind.has("hc_up") ? "hc" : "hc_head", false, w.head_read);
+  } else {
+    bind.vector(w.head_read.gain, "shared_head_norm.weight", g.width);
+  }
+  if (bind.has("embed_tokens")) w.embedding = bind.table("embed_tokens", g.width, g.vocabulary);
+  if (bind.has("shared_head_head")) bind.matrix(w.head, "shared_head_head", g.width, g.vocabulary);
+}
+
+}  // namespace varve::model

@@ -1,0 +1,100 @@
+// A model's tensors, by what they do. Vectors are f32 in the back end's memory, and null until it has them.
+#pragma once
+
+#include <vector>
+
+#include "model/binder.h"
+#include "model/geometry.h"
+#include "ops/experts.h"
+
+namespace varve::model {
+
+/// How a block reads the residual. A plain residual has the gain alone.
+struct ReadWeights {
+  const float* gain = nullptr;
+  ops::Matrix down;
+  ops::Matrix up;
+  ops::Matrix inject;
+};
+
+struct DeltaNetWeights {
+  ops::Matrix qkv;
+  ops::Matrix z;
+  ops::Matrix beta;
+  ops::Matrix alpha;
+  ops::Matrix output;
+  const float* conv = nullptr;
+  const float* decay_rate = nullptr;
+  const float* alpha_bias = nullptr;
+  const float* gain = nullptr;
+};
+
+struct IndexerWeights {
+  ops::Matrix query;
+  ops::Matrix key;
+  const float* query_gain = nullptr;
+  const float* key_gain = nullptr;
+};
+
+struct AttentionWeights {
+  ops::Matrix query_gate;
+  ops::Matrix key;
+  ops::Matrix value;
+  ops::Matrix output;
+  const float* query_gain = nullptr;
+  const float* key_gain = nullptr;
+  IndexerWeights indexer;
+};
+
+struct FeedForwardWeights {
+  ops::Matrix router;
+  ops::Matrix shared_logit;
+  ops::FeedForward routed;
+  ops::FeedForward shared;
+};
+
+struct NgramWeights {
+  std::vector<Table> heads;
+  ops::Matrix key;
+  ops::Matrix value;
+  const float* key_gain = nullptr;
+  const float* query_gain = nullptr;
+  const float* conv_gain = nullptr;
+  const float* conv = nullptr;
+};
+
+/// Has either a delta net or attention.
+struct LayerWeights {
+  ReadWeights mixer_read;
+  DeltaNetWeights delta_net;
+  AttentionWeights attention;
+  ReadWeights feed_forward_read;
+  FeedForwardWeights feed_forward;
+};
+
+struct DraftWeights {
+  const float* embedding_gain = nullptr;
+  const float* hidden_gain = nullptr;
+  ops::Matrix join;
+  LayerWeights layer;
+  ReadWeights head_read;
+  // Absent where the model's own serve.
+  Table embedding;
+  ops::Matrix head;
+};
+
+struct Tensors {
+  Table embedding;
+  NgramWeights ngrams;
+  std::vector<LayerWeights> layers;
+  ReadWeights head_read;
+  ops::Matrix head;
+  DraftWeights draft;
+};
+
+/// Binds all but the draft block, and throws if the file has a tensor that is left over.
+void bind_model(Binder& bind, const Geometry& g, Tensors& w);
+/// `bind` has the block's file.
+void bind_draft(Binder& bind, const Geometry& g, const DraftBlock& block, DraftWeights& w);
+
+}  // namespace varve::model

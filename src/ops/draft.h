@@ -1,0 +1,34 @@
+// What the draft (MTP) block needs beyond the ops of a layer.
+#pragma once
+
+#include "ops/step.h"
+
+namespace varve::ops {
+
+/// Copies each row to the ring, `ahead` positions on. No two rows share a place there.
+struct KeepRows {
+  const float* values = nullptr;  ///< [step.size, history.width]
+  History history;
+  int ahead = 0;
+};
+
+/// The input of the draft block's first product, with one norm over all streams of the hidden state:
+///
+///   output_c = [N(embedding) * embedding_gain ; (N(hidden) * hidden_gain)_c]
+struct JoinDraft {
+  int streams = 0;
+  int width = 0;
+  float epsilon = 0;
+  const float* embedding = nullptr;  ///< [step.size, width]
+  const float* hidden = nullptr;     ///< [step.size, streams, width]; if null, each row's place in `history`
+  History history;
+  const float* embedding_gain = nullptr;  ///< [width]
+  const float* hidden_gain = nullptr;     ///< [streams, width]
+  float* output = nullptr;                ///< [step.size, streams, 2, width]
+
+  [[nodiscard]] VARVE_PORTABLE const float* hidden_of(std::int64_t index, const Row& row) const {
+    return hidden != nullptr ? hidden + index * streams * width : history.at(row.sequence, row.position);
+  }
+};
+
+}  // namespace varve::ops

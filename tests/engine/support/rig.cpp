@@ -1,0 +1,38 @@
+#include "engine/support/rig.h"
+
+#include "support/fixtures.h"
+
+namespace varve::test {
+
+std::filesystem::path demo_model() { return fixture("tiny-flash-Q4.gguf"); }
+std::filesystem::path demo_mtp() { return fixture("draft/mtp-tiny-flash-Q4.gguf"); }
+
+Request request_for(std::vector<Token> prompt, int tokens, unsigned seed) {
+  return {
+      .prompt = {std::move(prompt)},
+      .sampling = {.temperature = 1, .seed = seed, .logit_bias = {{kPlainTokens, -100}, {kTurnEnd, -100}}},
+      .max_tokens = tokens,
+      .top_logprobs = 0,
+      .raw = true};
+}
+
+Rig::Rig(engine::Device device, const Setup& setup)
+    : model(setup.model, std::move(device), setup.capacity, setup.placement, setup.mtp),
+      tokenizer(text::read_vocabulary(gguf::ModelFile::open(setup.model))),
+      scheduler(model.runner(), model.threads(), tokenizer, setup.options) {}
+
+Outcome Rig::ask(const Request& request, const EventHandler& on_event) {
+  Outcome outcome;
+  const EventHandler handler = [&](const Event& event) {
+    if (!event.logprobs.empty()) outcome.logprobs.push_back(event.logprobs[0].logprob);
+    return on_event(event);
+  };
+  engine::Caller caller(handler);
+  engine::Responder responder({&tokenizer, &masks, model.vocabulary(), tokenizer.unused_tokens()}, request,
+                              engine::sampling_rules(request.sampling, model::Architecture::kQwen4Exp, false),
+                              caller.recorder());
+  outcome.reply = scheduler.generate(request, responder, caller);
+  return outcome;
+}
+
+}  // namespace varve::test

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "engine/scheduler/scheduler.h"
+#include "engine/support/loaded_model.h"
+
+namespace varve::test {
+
+constexpr Token kTurnStart = 2001;
+constexpr Token kTurnEnd = 2002;
+constexpr int kPlainTokens = 2000;
+
+std::filesystem::path demo_model();
+std::filesystem::path demo_mtp();
+
+/// A reply, and the log probability of each of its tokens, which shows any change of rounding.
+struct Outcome {
+  Reply reply;
+  std::vector<float> logprobs;
+};
+
+/// A request that runs for all of its tokens.
+Request request_for(std::vector<Token> prompt, int tokens, unsigned seed = 1);
+
+/// A scheduler on any device, with any memory.
+class Rig {
+ public:
+  struct Setup {
+    std::filesystem::path model = demo_model();
+    std::filesystem::path mtp;
+    model::Capacity capacity;
+    engine::Placement placement{.cache_ram = kPlenty};
+    engine::Scheduler::Options options;
+  };
+
+  Rig(engine::Device device, const Setup& setup);
+
+  Outcome ask(const Request& request, const EventHandler& on_event = [](const Event&) { return true; });
+
+  LoadedModel model;
+  text::Tokenizer tokenizer;
+  text::MaskCompiler masks{tokenizer};
+  engine::Scheduler scheduler;
+};
+
+}  // namespace varve::test
