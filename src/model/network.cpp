@@ -143,15 +143,21 @@ void Network::read(std::span<const Run> chunks, const Workspace& workspace, int 
 int Network::start(Work work, std::span<const Run> runs) {
   const bool is_model = work == Work::kModel;
   int size = 0;
-  for (const Run& run : runs) {
-    for (int index = 0; is_model && index < run.size; ++index) input_writer_.request(run, index);
-    size += run.size;
-  }
+  for (const Run& run : runs) size += run.size;
   const Inputs inputs(geometry_, size, input_staging_.get());
-  const auto write = is_model ? &InputWriter::write : &InputWriter::write_draft;
-  int row = 0;
-  for (const Run& run : runs) {
-    for (int index = 0; index < run.size; ++index) (input_writer_.*write)(run, index, inputs, row++);
+  const auto write_row = [&](std::int64_t row) {
+    const Run* run = runs.data();
+    auto index = static_cast<int>(row);
+    for (; index >= run->size; ++run) index -= run->size;
+    if (!is_model) return input_writer_.write_draft(*run, index, inputs, row);
+    input_writer_.request(*run, index);
+    input_writer_.write(*run, index, inputs, row);
+  };
+  // A row of the model makes dozens of reads of the file.
+  if (is_model && size > 1) {
+    threads_.try_each(size, write_row);
+  } else {
+    for (int row = 0; row < size; ++row) write_row(row);
   }
 
   // Sequences and positions reach the ops through the upload, so they do not tell recordings apart.

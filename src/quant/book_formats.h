@@ -5,16 +5,23 @@
 
 namespace varve::quant {
 
-/// Negates the bytes that the low four bits of `signs` mark. No byte of a book is zero, so nothing carries.
-VARVE_PORTABLE constexpr std::uint32_t with_signs(std::uint32_t magnitudes, std::uint32_t signs) {
-  const std::uint32_t ones = spread_bits(signs);
+/// Negates the bytes that the low or the high four bits of the byte `signs` mark. No byte of a book is zero,
+/// so nothing carries.
+VARVE_PORTABLE std::uint32_t with_signs(std::uint32_t magnitudes, std::uint32_t signs, bool is_high) {
+#ifdef __CUDA_ARCH__
+  // Copies of the byte, nine bits apart, put each of the four signs at the top of a byte.
+  const std::uint32_t mask = permute(signs * (is_high ? 0x08040201U : 0x80402010U), 0, 0x89AB);
+  return (magnitudes & ~mask) | ((0x01010100U - magnitudes) & mask);
+#else
+  const std::uint32_t ones = spread_bits(is_high ? signs >> 4 : signs);
   return (magnitudes ^ (ones * 255)) + ones;
+#endif
 }
 
 /// Seven stored signs, and the eighth that makes their count even.
 VARVE_PORTABLE std::uint32_t with_parity(std::uint32_t seven) {
 #ifdef __CUDA_ARCH__
-  return seven | __popc(seven) << 7;
+  return seven + __popc(seven) % 2 * 128;
 #else
   return seven | __builtin_parity(seven) << 7;
 #endif
@@ -28,8 +35,8 @@ VARVE_PORTABLE Words<2> wide_entry(const std::uint32_t* book, std::uint32_t entr
 
 /// Sets the group's values 8 * eighth onwards, eight of them.
 VARVE_PORTABLE void set_signed(Group& group, int eighth, const Words<2>& magnitudes, std::uint32_t signs) {
-  group.codes[2 * eighth] = with_signs(magnitudes[0], signs);
-  group.codes[2 * eighth + 1] = with_signs(magnitudes[1], signs >> 4);
+  group.codes[2 * eighth] = with_signs(magnitudes[0], signs, false);
+  group.codes[2 * eighth + 1] = with_signs(magnitudes[1], signs, true);
 }
 
 /// f16 scale; then for each group 4 entries, and a word of 4 x 7 signs and a step.
@@ -71,11 +78,10 @@ struct Format<Type::IQ2_S> : FormatTraits<Type::IQ2_S> {
     Group group{.scale = load_f16(block) * 0.125F, .steps = {odd_step(steps & 15), odd_step(steps >> 4)}};
     const auto low = load_words<1, 2>(block + 2 + 4 * index);
     const auto signs = load_words<1, 2>(block + 34 + 4 * index);
-    const std::uint32_t high = block[66 + index];
+    const std::uint32_t high = spread_pairs(block[66 + index]);
     VARVE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      set_signed(group, i, wide_entry(book, low.byte(i) | bits(high, 2 * i, 2) << 8), signs.byte(i));
-    }
+    for (int i = 0; i < 4; ++i)
+      set_signed(group, i, wide_entry(book, join_bytes(low[0], high, i)), signs.byte(i));
     return group;
   }
 };
@@ -105,11 +111,12 @@ struct Format<Type::IQ3_S> : FormatTraits<Type::IQ3_S> {
     group.steps[0] = group.steps[1] = odd_step(bits(block[106 + index / 2], 4 * (index % 2), 4));
     const auto low = load_words<2, 2>(block + 2 + 8 * index);
     const std::uint32_t high = block[66 + index];
-    const std::uint32_t signs = load_words<1, 2>(block + 74 + 4 * index)[0];
+    const auto signs = load_words<1, 2>(block + 74 + 4 * index);
+    const auto entry = [&](int i) {
+      return book[join_bytes(low[i / 4], spread_bits(high >> (i / 4 * 4)), i % 4)];
+    };
     VARVE_UNROLL
-    for (int i = 0; i < kGroupWords; ++i) {
-      group.codes[i] = with_signs(book[low.byte(i) | bits(high, i, 1) << 8], signs >> (4 * i));
-    }
+    for (int i = 0; i < 4; ++i) set_signed(group, i, {{entry(2 * i), entry(2 * i + 1)}}, signs.byte(i));
     return group;
   }
 };

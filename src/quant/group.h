@@ -57,6 +57,30 @@ VARVE_PORTABLE constexpr std::uint32_t spread_bits(std::uint32_t x) {
   return ((x & 15U) * 0x00204081U) & 0x01010101U;
 }
 
+/// The four pairs of bits of the byte x, one in each byte.
+VARVE_PORTABLE constexpr std::uint32_t spread_pairs(std::uint32_t x) {
+  return (((x * 0x1001U) & 0x000F000FU) * 0x41U) & 0x03030303U;
+}
+
+#ifdef __CUDA_ARCH__
+/// Byte i of the result is the byte of (low, high) that nibble i of `picks` names; or, if that nibble's top
+/// bit is set, all copies of that byte's top bit.
+VARVE_PORTABLE std::uint32_t permute(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
+  std::uint32_t result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(picks));
+  return result;
+}
+#endif
+
+/// Byte `index` of `low`, and above it that of `high`, whose bytes are below 128.
+VARVE_PORTABLE std::uint32_t join_bytes(std::uint32_t low, std::uint32_t high, int index) {
+#ifdef __CUDA_ARCH__
+  return permute(low, high, 0xCC40 + 0x11 * index);
+#else
+  return bits(low, 8 * index, 8) | bits(high, 8 * index, 8) << 8;
+#endif
+}
+
 /// Reads a value from an address that is a multiple of its size.
 template <class T>
 VARVE_PORTABLE T load(const std::uint8_t* at) {
@@ -77,7 +101,7 @@ struct alignas(kAlignment) Words {
   std::uint32_t word[kCount];
 
   VARVE_PORTABLE std::uint32_t operator[](int i) const { return word[i]; }
-  [[nodiscard]] VARVE_PORTABLE std::uint32_t byte(int i) const { return bits(word[i / 4], i % 4 * 8, 8); }
+  [[nodiscard]] VARVE_PORTABLE std::uint32_t byte(int i) const { return join_bytes(word[i / 4], 0, i % 4); }
 };
 
 /// Reads words from an address that is a multiple of `kAlignment`.
@@ -118,13 +142,13 @@ VARVE_PORTABLE void look_up_nibbles(const Words<4>& packed, const Words<4>& tabl
     const std::uint32_t index = packed[i] & 0x77777777U;
     const std::uint32_t half = 0x32103210U | ((packed[i] & 0x88888888U) >> 1);
     const auto pick = [&](int shift) {
-      return __byte_perm(__byte_perm(table[0], table[1], index >> shift),
-                         __byte_perm(table[2], table[3], index >> shift), half >> shift);
+      return permute(permute(table[0], table[1], index >> shift), permute(table[2], table[3], index >> shift),
+                     half >> shift);
     };
     const std::uint32_t first = pick(0);
     const std::uint32_t second = pick(16);
-    group.codes[i] = __byte_perm(first, second, 0x6420);
-    group.codes[i + 4] = __byte_perm(first, second, 0x7531);
+    group.codes[i] = permute(first, second, 0x6420);
+    group.codes[i + 4] = permute(first, second, 0x7531);
   }
 #else
   for (int i = 0; i < kGroupValues; ++i) {

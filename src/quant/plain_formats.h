@@ -30,10 +30,7 @@ struct Format<Type::Q2_0> : FormatTraits<Type::Q2_0, 1> {
     Group group{.scale = load_f16(block)};
     const auto packed = load_words<2, 2>(block + 2 + 8 * index);
     VARVE_UNROLL
-    for (int i = 0; i < kGroupWords; ++i) {
-      const std::uint32_t nibbles = (packed.byte(i) * 0x1001U) & 0x000F000FU;
-      group.codes[i] = (nibbles * 0x41U) & 0x03030303U;
-    }
+    for (int i = 0; i < kGroupWords; ++i) group.codes[i] = spread_pairs(packed.byte(i));
     return group;
   }
 };

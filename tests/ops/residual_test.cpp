@@ -92,11 +92,12 @@ struct Mixer {
 TEST_P(ResidualTest, SeveralStreams) {
   const Mixer mixers[] = {{4, 256, 64, Type::Q8_0, Type::F32},
                           {4, 256, 32, Type::BF16, Type::BF16},
+                          {4, 96, 96, Type::BF16, Type::Q8_0},
                           {4, 320, 32, Type::Q4_K, Type::Q8_0},  // Its blocks straddle the streams.
                           {2, 96, 96, Type::F16, Type::F32}};
   for (const Mixer& mixer : mixers) {
     for (const bool between_blocks : {false, true}) {
-      mixer.check(subject(), reference(), RowKind::kGenerated, 3, between_blocks);
+      mixer.check(subject(), reference(), RowKind::kGenerated, 13, between_blocks);
       mixer.check(subject(), reference(), RowKind::kPrompt, 37, between_blocks);
     }
   }

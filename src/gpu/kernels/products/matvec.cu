@@ -24,11 +24,8 @@ constexpr int kThreads = kWaves * wave::kLanes;
 constexpr int kSegmentGrain = 1024;
 constexpr int kLeastPickBlocks = 2;
 constexpr int kMostTileRows = 4;
-
-int tune(const char* n, int d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}
+/// The shared memory that the card keeps for each block.
+constexpr int kReservedBytes = 1024;
 
 struct Job {
   Matvec product;
@@ -108,7 +105,6 @@ void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   std::uint8_t* stages = wave::shared() + job.input_bytes + job.book.bytes;
   Walk walk{.job = job,
             .lane = wave::lane() % job.lanes,
-
             .row_step = job.blocks * job.waves * unit_rows,
             .first_row = wave::index() < job.waves ? first_unit * unit_rows : matrix.rows,
             .row_in_unit = row_in_unit,
@@ -170,7 +166,7 @@ int tile_rows(std::span<const Matvec> products, int rows, int shared_bytes) {
   for (const Matvec& product : products) {
     if (!product.weights.present()) continue;
     if (product.picks.matrices != nullptr) return 1;
-    most = std::clamp(shared_bytes / tune("TD", 4) / input_bytes(product.weights, 1), 1, most);
+    most = std::clamp(shared_bytes / 4 / input_bytes(product.weights, 1), 1, most);
   }
   return ceil_div(rows, ceil_div(rows, most));
 }
@@ -196,7 +192,6 @@ int lay_out(Job& job, int shared_bytes) {
         "a matrix with rows of " + std::to_string(matrix.columns) + " values is too wide for this card",
         "use a quantised file of the model, or --device cpu");
   }
-  constexpr int kReservedBytes = 1024;  // What the card keeps for each block.
   const int half = (shared_bytes - kReservedBytes) / 2;
   const int room = (2 * least <= half ? half : shared_bytes) - fixed;
 
@@ -244,9 +239,9 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   if (used[0].product.picks.input_rows != nullptr) {
     row_blocks = std::max(2 * resident_blocks / tiles, kLeastPickBlocks);
   } else if (routed) {
-    row_blocks = std::min(row_blocks, tune("RB", 2) * resident_blocks / tiles);
-  } else if (rows > 1) {
-    row_blocks = std::min(tune("DM", 1) * row_blocks, tune("DB", 1) * resident_blocks / tiles);
+    row_blocks = std::min(row_blocks, 2 * resident_blocks / tiles);
+  } else {
+    row_blocks = std::min(row_blocks, resident_blocks / tiles);
   }
   for (int spare = row_blocks - slots;;) {
     Job& busiest = *std::ranges::max_element(used, {}, load);
@@ -261,6 +256,9 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
     shape.blocks.x += job.blocks * job.product.picks.slots;
     shape.shared_bytes = std::max(shape.shared_bytes, lay_out(job, card.shared_bytes));
   }
+  // Blocks that start early would pair up where the kernel ahead has left a gap, and take twice as long.
+  if (!routed && tiles == 1 && used[0].product.input.kind == Input::Kind::kPlain)
+    shape.shared_bytes = std::max(shape.shared_bytes, card.shared_bytes / 2 + kReservedBytes);
   context.stream.launch(jobs.tile_rows == 1 ? multiply_rows<1> : multiply_rows<kMostTileRows>, shape, jobs);
 }
 

@@ -173,7 +173,9 @@ void launch(Context& context, const ops::Step& step, const ops::ReadResidual& op
 }
 
 void launch(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
-  if (step.kind == ops::RowKind::kGenerated) {
+  if (step.kind == ops::RowKind::kGenerated && has_fused_read(op)) {
+    read_fused(context, step.size, op);
+  } else if (step.kind == ops::RowKind::kGenerated) {
     read_generated(context, step, op);
   } else {
     up_mix(context, activate(context, step.size, op, lower_streams(context, step, op)), op.output);

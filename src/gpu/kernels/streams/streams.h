@@ -1,4 +1,4 @@
-// A prompt's read of the hyper-connections, in two halves.
+// The parts of a read of the hyper-connections.
 #pragma once
 
 #include "gpu/context.h"
@@ -6,7 +6,12 @@
 
 namespace varve::gpu::VARVE_TARGET {
 
-/// What the first half leaves in scratch memory.
+/// Whether `read_fused` takes these shapes and types, as it does those of all published files.
+bool has_fused_read(const ops::ReadStreams& op);
+/// The whole read, for generated rows.
+void read_fused(Context& context, int rows, const ops::ReadStreams& op);
+
+/// A prompt's read has two halves. This is what the first leaves in scratch memory.
 struct Lowered {
   const float* scales = nullptr;    ///< [rows, streams]: what the norm multiplies a stream by
   const float* values = nullptr;    ///< [rows, rank]: the down product

@@ -45,7 +45,9 @@ VARVE_DEVICE T* in_global(T* at) {
 /// and spill registers for it, cannot.
 template <class T>
 VARVE_DEVICE T settled(T value) {
-  return value;
+  auto bits = bits_as<std::uint32_t>(value);
+  asm volatile("" : "+r"(bits));
+  return bits_as<T>(bits);
 }
 
 /// Waits for the kernel ahead to end, and lets the next one start. Every thread of every kernel calls it

@@ -1,0 +1,345 @@
+// The read of the hyper-connections for generated rows, as two kernels.
+//
+// Bound by latency. A thread has its weights in registers before the inputs arrive, and keeps them while the
+// rows pass by. The first kernel multiplies each stream by its part of `down`, and needs the stream's norm
+// only for the result. The second adds those parts, multiplies by `up`, mixes, and applies the pending write.
+#include <algorithm>
+
+#include "gpu/kernels/products/input.h"
+#include "gpu/kernels/streams/streams.h"
+#include "quant/formats.h"
+
+namespace varve::gpu::VARVE_TARGET {
+namespace {
+
+using quant::Type;
+
+constexpr int kReadStreams = 4;
+constexpr int kOctetValues = 8;
+constexpr int kReadThreads = 320;
+constexpr int kReadWaves = kReadThreads / wave::kLanes;
+constexpr int kMostRank = kReadThreads;
+/// The input rows that a block has in hand at once, and in all.
+constexpr int kReadBatch = 4;
+constexpr int kReadTile = 2 * kReadBatch;
+
+/// Eight adjacent values.
+struct Octet {
+  Quad quads[2];
+
+  VARVE_DEVICE static Octet load(const float* at) { return {{load_pack<4>(at), load_pack<4>(at + 4)}}; }
+  VARVE_DEVICE float& operator[](int i) { return quads[i / 4][i % 4]; }
+  VARVE_DEVICE float operator[](int i) const { return quads[i / 4][i % 4]; }
+
+  [[nodiscard]] VARVE_DEVICE float add_dot(const Octet& x, float sum) const {
+    VARVE_UNROLL
+    for (int i = 0; i < kOctetValues; ++i) sum = fmaf((*this)[i], x[i], sum);
+    return sum;
+  }
+};
+
+/// Eight weights in half the registers. BF16 holds the codes of Q8_0 exactly.
+template <Type kType>
+struct PackedOctet {
+  Pack<std::uint32_t, 4> pairs;
+  float scale;
+
+  VARVE_DEVICE static PackedOctet load(const ops::Matrix& matrix, int row, unsigned column) {
+    const std::uint8_t* start = matrix.data + row * quant::bytes_of(kType, matrix.columns);
+    if constexpr (kType == Type::BF16)
+      return {load_pack<4>(reinterpret_cast<const std::uint32_t*>(start) + column / 2)};
+    const std::uint8_t* block = start + column / quant::kGroupValues * quant::Format<Type::Q8_0>::kBlockBytes;
+    PackedOctet octet{.scale = quant::load_f16(block)};
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const std::uint32_t two = quant::load_u16(block + 2 + column % quant::kGroupValues + 2 * i);
+      const auto widened = [](std::uint32_t code) {
+        return bits_as<std::uint32_t>(static_cast<float>(static_cast<std::int8_t>(code)));
+      };
+      octet.pairs[i] = widened(two) >> 16 | widened(two >> 8);
+    }
+    return octet;
+  }
+
+  [[nodiscard]] VARVE_DEVICE Octet codes() const {
+    Octet values;
+    VARVE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      // Settled, or the widened values would all be kept.
+      const std::uint32_t pair = wave::settled(pairs[i]);
+      values[2 * i] = bits_as<float>(pair << 16);
+      values[2 * i + 1] = bits_as<float>(pair & 0xFFFF0000U);
+    }
+    return values;
+  }
+
+  [[nodiscard]] VARVE_DEVICE float add_dot(const Octet& codes, const Octet& x, float sum) const {
+    return kType == Type::BF16 ? codes.add_dot(x, sum) : fmaf(scale, codes.add_dot(x, 0), sum);
+  }
+};
+
+VARVE_DEVICE Octet load_floats(const ops::Matrix& matrix, int row, int column) {
+  if (matrix.type == Type::F32)
+    return Octet::load(reinterpret_cast<const float*>(matrix.data) + row * matrix.columns + column);
+  if (matrix.type == Type::BF16) return PackedOctet<Type::BF16>::load(matrix, row, column).codes();
+  const auto packed = PackedOctet<Type::Q8_0>::load(matrix, row, column);
+  Octet values = packed.codes();
+  VARVE_UNROLL
+  for (int i = 0; i < kOctetValues; ++i) values[i] *= packed.scale;
+  return values;
+}
+
+/// Sums each of `kCount` values over as many adjacent lanes. Lane i is left with the sum of value i, in
+/// `values[0]`.
+template <int kCount>
+VARVE_DEVICE void scatter_sums(float (&values)[kCount]) {
+  VARVE_UNROLL
+  for (int half = kCount / 2; half > 0; half /= 2) {
+    const bool is_upper = (wave::lane() & half) != 0;
+    VARVE_UNROLL
+    for (int i = 0; i < kCount / 2; ++i) {
+      if (i >= half) continue;
+      const float given = is_upper ? values[i] : values[i + half];
+      values[i] = (is_upper ? values[i + half] : values[i]) + wave::shuffle_xor(given, half);
+    }
+  }
+}
+
+struct Read {
+  ops::ReadStreams op;
+  int rows;
+  float* parts;  ///< [rows, streams, pitch()]: the products with `down` and `inject`, and the norm's scale.
+
+  [[nodiscard]] VARVE_PORTABLE int pitch() const { return op.down.rows + kReadStreams + 1; }
+  [[nodiscard]] VARVE_DEVICE float* parts_of(int row, int stream) const {
+    return parts + (row * kReadStreams + stream) * pitch();
+  }
+  [[nodiscard]] VARVE_DEVICE int first_row() const { return wave::block_z() * kReadTile; }
+  [[nodiscard]] VARVE_DEVICE int tile_rows() const { return std::min(+kReadTile, rows - first_row()); }
+};
+
+// The first kernel. A block takes ten rows of `down`, or else `inject`, and a thread eight of their columns.
+constexpr int kLoweredRows = 10;
+constexpr int kLoweredSums = 16;
+constexpr int kSquares = kLoweredSums - 1;
+using WaveSums = float[kReadTile][kReadWaves][kLoweredSums];
+
+/// `multiply(x, sums)` gives the thread's terms of `count` products, which go to `first` onwards.
+template <class Multiply>
+VARVE_DEVICE void lower_rows(const Read& read, int column, int first, int count, const Multiply& multiply) {
+  const ops::ReadStreams& op = read.op;
+  const int stream = wave::block_y();
+  const bool is_inside = wave::thread() * kOctetValues < op.width;
+  const Octet gain = Octet::load(op.gain + stream * op.width + column);
+  wave::await_inputs();
+
+  struct Loaded {
+    Octet residual;
+    Octet written;
+    float weight;
+  };
+  const auto load = [&](int row) {
+    const int index = (read.first_row() + row) * kReadStreams + stream;
+    Loaded loaded{Octet::load(op.residual + index * op.width + column)};
+    if (op.write.output == nullptr) return loaded;
+    loaded.written = Octet::load(op.write.output + (read.first_row() + row) * op.width + column);
+    loaded.weight = op.write.weights[index];
+    return loaded;
+  };
+  WaveSums& shared = *wave::shared<WaveSums>();
+  Loaded next = load(0);
+  VARVE_UNROLL_BY(1)
+  for (int row = 0; row < read.tile_rows(); ++row) {
+    Octet x;
+    float sums[kLoweredSums] = {};
+    VARVE_UNROLL
+    for (int i = 0; i < kOctetValues; ++i) {
+      const float value = is_inside ? fmaf(next.weight, next.written[i], next.residual[i]) : 0;
+      sums[kSquares] = fmaf(value, value, sums[kSquares]);
+      x[i] = value * gain[i];
+    }
+    if (row + 1 < read.tile_rows()) next = load(row + 1);
+    multiply(x, sums);
+    scatter_sums(sums);
+    const float sum = sums[0] + wave::shuffle_xor(sums[0], kLoweredSums);
+    if (wave::lane() < kLoweredSums) shared[row][wave::index()][wave::lane()] = sum;
+  }
+  wave::sync_block();
+
+  const int row = wave::thread() / kLoweredSums;
+  const int place = wave::thread() % kLoweredSums;
+  if (row >= read.tile_rows()) return;
+  float sum = 0;
+  float squares = 0;
+  VARVE_UNROLL
+  for (const auto& sums : shared[row]) {
+    sum += sums[place];
+    squares += sums[kSquares];
+  }
+  const float scale = wave::fast_rsqrt(squares / static_cast<float>(op.width) + op.epsilon);
+  float* parts = read.parts_of(read.first_row() + row, stream);
+  if (place < count) parts[first + place] = sum * scale;
+  if (first == 0 && place == kSquares) parts[read.pitch() - 1] = scale;
+}
+
+template <Type kType>
+VARVE_KERNEL(kReadThreads, 2)
+void lower_generated(VARVE_ARGUMENT(Read) read) {
+  const ops::ReadStreams& op = read.op;
+  const int column = std::min(wave::thread() * kOctetValues, op.width - kOctetValues);
+  const int matrix_column = wave::block_y() * op.width + column;
+  const int first = wave::block_x() * kLoweredRows;
+  if (first >= op.down.rows) {
+    Octet weights[kReadStreams];
+    VARVE_UNROLL
+    for (int i = 0; i < kReadStreams; ++i) weights[i] = load_floats(op.inject, i, matrix_column);
+    return lower_rows(read, column, op.down.rows, kReadStreams, [&](const Octet& x, float* sums) {
+      VARVE_UNROLL
+      for (int i = 0; i < kReadStreams; ++i) sums[i] = weights[i].add_dot(x, 0);
+    });
+  }
+  PackedOctet<kType> weights[kLoweredRows];
+  VARVE_UNROLL
+  for (int i = 0; i < kLoweredRows; ++i)
+    weights[i] = PackedOctet<kType>::load(op.down, std::min(first + i, op.down.rows - 1), matrix_column);
+  lower_rows(read, column, first, std::min(+kLoweredRows, op.down.rows - first),
+             [&](const Octet& x, float* sums) {
+               VARVE_UNROLL
+               for (int i = 0; i < kLoweredRows; ++i) sums[i] = weights[i].add_dot(weights[i].codes(), x, 0);
+             });
+}
+
+// The second kernel. A wave takes two channels of every stream, with eight lanes for each stream.
+constexpr int kStreamLanes = wave::kLanes / kReadStreams;
+constexpr int kWaveChannels = kStreamLanes / kReadBatch;
+constexpr int kLaneOctets = kMostRank / kOctetValues / kStreamLanes;
+using HiddenRows = float[kReadTile][kMostRank];
+
+/// Adds up the streams' parts, for the input of `up` and for the write weights.
+VARVE_DEVICE void gather_parts(const Read& read, HiddenRows& hidden) {
+  const ops::ReadStreams& op = read.op;
+  const auto sum_of = [&](int row, int place) {
+    float sum = 0;
+    VARVE_UNROLL
+    for (int stream = 0; stream < kReadStreams; ++stream)
+      sum += read.parts_of(read.first_row() + row, stream)[place];
+    return sum / kReadStreams;
+  };
+  const int place = std::min(wave::thread(), op.down.rows - 1);
+  VARVE_UNROLL_BY(1)
+  for (int first = 0; first < read.tile_rows(); first += kReadBatch) {
+    float sums[kReadBatch];
+    VARVE_UNROLL
+    for (int i = 0; i < kReadBatch; ++i) sums[i] = sum_of(std::min(first + i, read.tile_rows() - 1), place);
+    VARVE_UNROLL
+    for (int i = 0; i < kReadBatch; ++i)
+      hidden[first + i][wave::thread()] = place == wave::thread() ? wave::silu(sums[i]) : 0;
+  }
+  // The first blocks take a row each.
+  if (op.inject.rows == 0 || wave::thread() >= kReadStreams) return;
+  for (int row = wave::block_x(); row < read.tile_rows();
+       row += ceil_div(op.width, kReadWaves * kWaveChannels)) {
+    op.write_weights[(read.first_row() + row) * kReadStreams + wave::thread()] =
+        2 * wave::sigmoid(sum_of(row, op.down.rows + wave::thread()));
+  }
+}
+
+template <Type kType>
+VARVE_KERNEL(kReadThreads, 2)
+void mix_generated(VARVE_ARGUMENT(Read) read) {
+  const ops::ReadStreams& op = read.op;
+  const int stream = wave::lane() / kStreamLanes;
+  const int lane = wave::lane() % kStreamLanes;
+  const int wave_channel = (wave::block_x() * kReadWaves + wave::index()) * kWaveChannels;
+  const int first_channel = std::min(wave_channel, op.width - kWaveChannels);
+  const auto term_of = [&](int octet) { return (octet * kStreamLanes + lane) * kOctetValues; };
+  // Past the rank, the input is zero.
+  PackedOctet<kType> weights[kLaneOctets][kWaveChannels];
+  VARVE_UNROLL
+  for (int octet = 0; octet < kLaneOctets; ++octet) {
+    VARVE_UNROLL
+    for (int i = 0; i < kWaveChannels; ++i) {
+      weights[octet][i] = PackedOctet<kType>::load(op.up, stream * op.width + first_channel + i,
+                                                   std::min(term_of(octet), op.up.columns - kOctetValues));
+    }
+  }
+
+  // In each batch, a lane finishes one channel of one row. The first kernel writes none of this.
+  const int channel = first_channel + lane % kWaveChannels;
+  const auto row_of = [&](int batch) { return read.first_row() + batch * kReadBatch + lane / kWaveChannels; };
+  const auto index_of = [&](int batch) {
+    return std::min(row_of(batch), read.rows - 1) * kReadStreams + stream;
+  };
+  const float gain = op.gain[stream * op.width + channel];
+  float values[kReadTile / kReadBatch];
+  VARVE_UNROLL
+  for (int batch = 0; batch < kReadTile / kReadBatch; ++batch) {
+    const int index = index_of(batch);
+    values[batch] = op.residual[index * op.width + channel];
+    if (op.write.output != nullptr)
+      values[batch] = fmaf(op.write.weights[index],
+                           op.write.output[index / kReadStreams * op.width + channel], values[batch]);
+  }
+  wave::await_inputs();
+
+  float scale = read.parts[(index_of(0) + 1) * read.pitch() - 1];
+  HiddenRows& hidden = *wave::shared<HiddenRows>();
+  gather_parts(read, hidden);
+  wave::sync_block();
+  if (wave_channel >= op.width) return;
+
+  VARVE_UNROLL_BY(1)
+  for (int batch = 0, count = read.tile_rows(); count > 0; ++batch, count -= kReadBatch) {
+    if (batch > 0) scale = read.parts[(index_of(batch) + 1) * read.pitch() - 1];
+    const float value = batch == 0 ? values[0] : values[1];
+    float gates[kStreamLanes] = {};
+    VARVE_UNROLL
+    for (int octet = 0; octet < kLaneOctets; ++octet) {
+      const Octet codes[kWaveChannels] = {weights[octet][0].codes(), weights[octet][1].codes()};
+      VARVE_UNROLL
+      for (int row = 0; row < kReadBatch; ++row) {
+        if (row >= count) break;
+        const Octet x = Octet::load(hidden[batch * kReadBatch + row] + term_of(octet));
+        VARVE_UNROLL
+        for (int i = 0; i < kWaveChannels; ++i) {
+          float& gate = gates[row * kWaveChannels + i];
+          gate = weights[octet][i].add_dot(codes[i], x, gate);
+        }
+      }
+    }
+    scatter_sums(gates);
+    float mixed = wave::sigmoid(gates[0]) * (value * scale * gain);
+    VARVE_UNROLL
+    for (int mask = kStreamLanes; mask < wave::kLanes; mask *= 2) mixed += wave::shuffle_xor(mixed, mask);
+    if (row_of(batch) >= read.rows) continue;
+    if (op.write.output != nullptr) op.residual[index_of(batch) * op.width + channel] = value;
+    if (stream == 0) op.output[row_of(batch) * op.width + channel] = mixed / kReadStreams;
+  }
+}
+
+}  // namespace
+
+bool has_fused_read(const ops::ReadStreams& op) {
+  const auto is_packed = [](const ops::Matrix& matrix) {
+    return matrix.type == Type::BF16 || matrix.type == Type::Q8_0;
+  };
+  return op.streams == kReadStreams && op.width <= kReadThreads * kOctetValues && op.down.rows <= kMostRank &&
+         is_packed(op.down) && is_packed(op.up) && (is_packed(op.inject) || op.inject.type == Type::F32);
+}
+
+void read_fused(Context& context, int rows, const ops::ReadStreams& op) {
+  Read read{op, rows, nullptr};
+  read.parts = context.scratch<float>(std::int64_t{rows} * kReadStreams * read.pitch());
+  const int tiles = ceil_div(rows, kReadTile);
+  context.stream.launch(
+      op.down.type == Type::BF16 ? lower_generated<Type::BF16> : lower_generated<Type::Q8_0>,
+      {{ceil_div(op.down.rows, kLoweredRows) + (op.inject.present() ? 1 : 0), kReadStreams, tiles},
+       kReadThreads,
+       sizeof(WaveSums)},
+      read);
+  context.stream.launch(
+      op.up.type == Type::BF16 ? mix_generated<Type::BF16> : mix_generated<Type::Q8_0>,
+      {{ceil_div(op.width, kReadWaves * kWaveChannels), 1, tiles}, kReadThreads, sizeof(HiddenRows)}, read);
+}
+
+}  // namespace varve::gpu::VARVE_TARGET
