@@ -18,6 +18,7 @@ def measure(program: str, model: str) -> None:
     reports = {}
     for cap in CAPS:
         flags = ["--vram", f"{cap}G", "--ram", "64G", "--threads", "6", "--context", "128k", "--prompt", "4096"]
+        flags += ["--spec", "1"]
         output = subprocess.run([program, "bench", model, *flags, "--json"], check=True, stdout=subprocess.PIPE).stdout
         reports[cap] = report = json.loads(output)
         prompt, decode = report["results"]

@@ -81,6 +81,14 @@ VARVE_PORTABLE std::uint32_t join_bytes(std::uint32_t low, std::uint32_t high, i
 #endif
 }
 
+VARVE_PORTABLE std::uint32_t low_bytes(std::uint32_t a, std::uint32_t b, std::uint32_t c, std::uint32_t d) {
+#ifdef __CUDA_ARCH__
+  return permute(permute(a, b, 0x40), permute(c, d, 0x40), 0x5410);
+#else
+  return (a & 255U) | (b & 255U) << 8 | (c & 255U) << 16 | d << 24;
+#endif
+}
+
 /// Reads a value from an address that is a multiple of its size.
 template <class T>
 VARVE_PORTABLE T load(const std::uint8_t* at) {

@@ -16,18 +16,28 @@ struct Input {
   const float* up = nullptr;  ///< kSwiglu gives silu(values) * up.
   float scale = 1;            ///< kSilu gives silu(values * scale).
 
-  /// Values [4 * quad, 4 * quad + 4).
-  [[nodiscard]] VARVE_DEVICE Quad read(std::int64_t quad) const {
-    Quad x = load_pack<4>(values + 4 * quad);
+  /// The values from 4 * `first` on. All loads come first, so that they are in flight together.
+  template <int kQuads>
+  VARVE_DEVICE void read(std::int64_t first, Quad (&x)[kQuads]) const {
+    VARVE_UNROLL
+    for (int i = 0; i < kQuads; ++i) x[i] = load_pack<4>(values + 4 * (first + i));
     if (kind == Kind::kSwiglu) {
-      const Quad factor = load_pack<4>(up + 4 * quad);
+      Quad factors[kQuads];
       VARVE_UNROLL
-      for (int i = 0; i < 4; ++i) x[i] = ops::exact::swiglu(x[i], factor[i]);
+      for (int i = 0; i < kQuads; ++i) factors[i] = load_pack<4>(up + 4 * (first + i));
+      VARVE_UNROLL
+      for (int i = 0; i < 4 * kQuads; ++i)
+        x[i / 4][i % 4] = ops::exact::swiglu(x[i / 4][i % 4], factors[i / 4][i % 4]);
     } else if (kind == Kind::kSilu) {
       VARVE_UNROLL
-      for (int i = 0; i < 4; ++i) x[i] = wave::silu(x[i] * scale);
+      for (int i = 0; i < 4 * kQuads; ++i) x[i / 4][i % 4] = wave::silu(x[i / 4][i % 4] * scale);
     }
-    return x;
+  }
+
+  [[nodiscard]] VARVE_DEVICE Quad read(std::int64_t quad) const {
+    Quad x[1];
+    read(quad, x);
+    return x[0];
   }
 };
 

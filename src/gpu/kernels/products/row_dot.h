@@ -22,29 +22,8 @@ class StagedInput {
 
   /// The whole block fills it from the quads that start at `first`. A barrier must follow.
   VARVE_DEVICE void fill(const Input& input, std::int64_t first, bool as_floats) const {
-    constexpr int kBatch = 3;  // Loads in flight for each thread.
-    const int quads = rows_ * columns_ / 4;
-    for (int base = wave::index() * wave::kLanes; base < quads; base += kBatch * wave::threads()) {
-      Quad x[kBatch] = {};
-      VARVE_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        const int quad = base + i * wave::threads() + wave::lane();
-        if (quad < quads) x[i] = input.read(first + quad);
-      }
-      VARVE_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        const int wave_quad = base + i * wave::threads();
-        const int quad = wave_quad + wave::lane();
-        if (wave_quad >= quads) break;
-        if (!as_floats) {
-          quantize(x[i], quad, quad < quads);
-        } else if (quad < quads && needs_halves(columns_)) {
-          halves()[quad] = {{wave::pack_halves(x[i][0], x[i][1]), wave::pack_halves(x[i][2], x[i][3])}};
-        } else if (quad < quads) {
-          floats()[quad] = x[i];
-        }
-      }
-    }
+    if (rows_ * columns_ <= 4 * wave::threads()) return fill_by<1>(input, first, as_floats);
+    fill_by<4>(input, first, as_floats);
   }
 
   /// Adds this lane's groups, of the `groups` that start at `first_group` and lie at `weights`, to each input
@@ -82,13 +61,13 @@ class StagedInput {
 
   /// The row's result, from its lanes' sums.
   VARVE_DEVICE static float fold(Quad sums, int lanes, bool as_floats) {
-    for (int mask = lanes / 2; mask > 0; mask /= 2) {
-      sums[0] += wave::shuffle_xor(sums[0], mask);
-      if (!as_floats) continue;
-      VARVE_UNROLL
-      for (int i = 1; i < 4; ++i) sums[i] += wave::shuffle_xor(sums[i], mask);
-    }
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    const auto fold_one = [&](float sum) {
+      if (lanes > 16) sum += wave::shuffle_xor(sum, 16);
+      if (lanes > 8) sum += wave::shuffle_xor(sum, 8);
+      return wave::sum<8>(sum);
+    };
+    if (!as_floats) return fold_one(sums[0]);
+    return (fold_one(sums[0]) + fold_one(sums[2])) + (fold_one(sums[1]) + fold_one(sums[3]));
   }
 
  private:
@@ -117,18 +96,51 @@ class StagedInput {
     return reinterpret_cast<std::uint32_t*>(memory_ + half * (rows_ * columns_ / 2)) + 4 * group;
   }
 
-  /// Eight adjacent lanes hold one group.
-  VARVE_DEVICE void quantize(const Quad& x, int quad, bool exists) const {
-    const float peak = wave::max<8>(fmaxf(fmaxf(fabsf(x[0]), fabsf(x[1])), fmaxf(fabsf(x[2]), fabsf(x[3]))));
-    const float multiplier = ops::exact::input_multiplier(peak);
-    std::uint32_t word = 0;
+  /// A thread takes `kQuads` adjacent quads at a time. Four share the work on a group's scale; one is
+  /// quickest while threads are to spare.
+  template <int kQuads>
+  VARVE_DEVICE void fill_by(const Input& input, std::int64_t first, bool as_floats) const {
+    const int quads = rows_ * columns_ / 4;
+    for (int base = wave::index() * wave::kLanes * kQuads; base < quads; base += kQuads * wave::threads()) {
+      const int quad = base + wave::lane() * kQuads;
+      Quad x[kQuads];
+      input.read(first + std::min(quad, quads - kQuads), x);
+      if (!as_floats) quantize(x, quad, quad < quads);
+      if (!as_floats || quad >= quads) continue;
+      VARVE_UNROLL
+      for (int i = 0; i < kQuads; ++i) {
+        if (needs_halves(columns_)) {
+          halves()[quad + i] = {{wave::pack_halves(x[i][0], x[i][1]), wave::pack_halves(x[i][2], x[i][3])}};
+        } else {
+          floats()[quad + i] = x[i];
+        }
+      }
+    }
+  }
+
+  /// Adjacent lanes hold one group.
+  template <int kQuads>
+  VARVE_DEVICE void quantize(const Quad (&x)[kQuads], int quad, bool exists) const {
+    // Adding this rounds as ops::exact::input_code does, and leaves the code in the low byte.
+    constexpr float kRounder = 0x1.8p23F;
+    float peak = 0;
     VARVE_UNROLL
-    for (int i = 0; i < 4; ++i) word |= (ops::exact::input_code(x[i], multiplier) & 255U) << (8 * i);
-    const int sum = wave::sum<4>(wave::dot4(word, 0x01010101, 0));
+    for (int i = 0; i < 4 * kQuads; ++i) peak = fmaxf(peak, fabsf(x[i / 4][i % 4]));
+    peak = wave::max<8 / kQuads>(peak);
+    const float multiplier = ops::exact::input_multiplier(peak);
+    Pack<std::uint32_t, kQuads> words;
+    int sum = 0;
+    VARVE_UNROLL
+    for (int i = 0; i < kQuads; ++i) {
+      const auto code = [&](int j) { return bits_as<std::uint32_t>(x[i][j] * multiplier + kRounder); };
+      words[i] = quant::low_bytes(code(0), code(1), code(2), code(3));
+      sum = wave::dot4(words[i], 0x01010101, sum);
+    }
+    sum = wave::sum<4 / kQuads>(sum);
     if (!exists) return;
     const int group = quad / 8;
     const int half = quad / 4 % 2;
-    codes(group, half)[quad % 4] = word;
+    store_pack(codes(group, half) + quad % 4, words);
     if (quad % 4 == 0) headers()[group].sums[half] = static_cast<std::int16_t>(sum);
     if (quad % 8 == 0) headers()[group].step = ops::exact::input_scale(peak);
   }
