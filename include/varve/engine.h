@@ -27,6 +27,7 @@ struct Settings {
   int spec = 0;  ///< Rows in a round: a token and its drafts, up to 8. 1 is off, and 0 chooses each round.
   /// The file of the MTP block, which drafts. If unset, the model's own or one beside it. Empty is none.
   std::optional<std::filesystem::path> mtp;
+  std::filesystem::path mtp_elsewhere;  ///< A file that counts as lying beside the model.
 
   bool prompt_cache = true;    ///< If false, every prompt is read from its start.
   std::int64_t cache_ram = 0;  ///< The most bytes that it keeps in RAM. 0 is what is free, up to 8 GiB.

@@ -333,7 +333,9 @@ int run_command_line(int argc, const char* const* argv) {
   for (const auto& [command, run] : commands) {
     if (!command->parsed()) continue;
     if (const CLI::Option* model = command->get_option_no_throw("MODEL")) {
-      arguments.model = model->empty() ? demo_model() : named_model(arguments.model);
+      const std::filesystem::path typed = arguments.model;
+      arguments.model = model->empty() ? demo_model() : named_model(typed);
+      if (!model->empty()) arguments.settings.mtp_elsewhere = named_draft(typed);
     }
     // Only a server has company, and these two make no tokens.
     Settings& settings = arguments.settings;

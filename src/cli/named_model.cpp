@@ -56,4 +56,11 @@ std::filesystem::path named_model(const std::filesystem::path& model) {
               std::format("fetch it with varve pull {}, or set HF_HOME to where it is", typed));
 }
 
+std::filesystem::path named_draft(const std::filesystem::path& model) {
+  if (std::error_code error; std::filesystem::exists(model, error)) return {};
+  const auto name = hub::ModelName::parse(model.native());
+  if (!name || name->draft_repository.empty()) return {};
+  return hub::Cache(hub::cache_folder()).find_draft(*name).value_or("");
+}
+
 }  // namespace varve::cli

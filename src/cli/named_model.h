@@ -8,4 +8,7 @@ namespace varve::cli {
 /// unless a file has that name. If it is not there, a person at a terminal is offered the download.
 std::filesystem::path named_model(const std::filesystem::path& model);
 
+/// The draft layer that was pulled for a name from another repository, or an empty path.
+std::filesystem::path named_draft(const std::filesystem::path& model);
+
 }  // namespace varve::cli

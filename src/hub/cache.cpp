@@ -50,15 +50,29 @@ std::vector<fs::path> latest_snapshots_first(const fs::path& repository) {
   return snapshots;
 }
 
-std::optional<fs::path> find_in_snapshot(const fs::path& snapshot, const ModelName& name) {
+std::vector<std::string> files_of(const fs::path& snapshot) {
   std::vector<std::string> paths;
   for (const fs::path& entry : entries_of<fs::recursive_directory_iterator>(snapshot)) {
     if (std::error_code ignored; fs::is_regular_file(entry, ignored)) {
       paths.push_back(entry.lexically_relative(snapshot));
     }
   }
+  return paths;
+}
+
+/// In any letter case, the latest first.
+std::vector<fs::path> snapshots_of(const fs::path& cache, const std::string& repository) {
+  std::vector<fs::path> snapshots;
+  for (const fs::path& folder : entries_of(cache)) {
+    if (lower_case(folder.filename().native()) == lower_case(folder_name(repository)))
+      std::ranges::move(latest_snapshots_first(folder), std::back_inserter(snapshots));
+  }
+  return snapshots;
+}
+
+std::optional<fs::path> find_in_snapshot(const fs::path& snapshot, const ModelName& name) {
   try {
-    return snapshot / select_shards(paths, name).front();
+    return snapshot / select_shards(files_of(snapshot), name).front();
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -82,12 +96,16 @@ std::int64_t Cache::free_bytes() const {
 }
 
 std::optional<fs::path> Cache::find(const ModelName& name) const {
-  const std::string wanted = lower_case(folder_name(name.repository));
-  for (const fs::path& repository : entries_of(folder_)) {
-    if (lower_case(repository.filename().native()) != wanted) continue;
-    for (const fs::path& snapshot : latest_snapshots_first(repository)) {
-      if (auto model = find_in_snapshot(snapshot, name)) return model;
-    }
+  for (const fs::path& snapshot : snapshots_of(folder_, name.repository)) {
+    if (auto model = find_in_snapshot(snapshot, name)) return model;
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> Cache::find_draft(const ModelName& name) const {
+  if (name.draft_repository.empty()) return std::nullopt;
+  for (const fs::path& snapshot : snapshots_of(folder_, name.draft_repository)) {
+    if (const auto draft = select_draft(files_of(snapshot))) return snapshot / *draft;
   }
   return std::nullopt;
 }

@@ -34,6 +34,8 @@ class Cache {
 
   /// The first shard of the model, from the latest snapshot that has all of them. Needs no network.
   [[nodiscard]] std::optional<std::filesystem::path> find(const ModelName& name) const;
+  /// The draft layer that `varve pull` takes from ModelName::draft_repository.
+  [[nodiscard]] std::optional<std::filesystem::path> find_draft(const ModelName& name) const;
 
   [[nodiscard]] std::filesystem::path blob_path(const HubFile& file) const;
   [[nodiscard]] std::filesystem::path lock_path(const HubFile& file) const;

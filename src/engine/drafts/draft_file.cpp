@@ -69,6 +69,7 @@ std::optional<model::DraftBlock> choose_draft_block(const gguf::ModelFile& file,
   if (settings.mtp || settings.spec == 1) return std::nullopt;
 
   std::vector<std::filesystem::path> paths = files_near(file.path());
+  if (!settings.mtp_elsewhere.empty()) paths.push_back(settings.mtp_elsewhere);
   if (geometry.draft_layers > 0) paths.emplace(paths.begin());
   std::vector<std::string> problems;
   for (const std::filesystem::path& path : paths) {

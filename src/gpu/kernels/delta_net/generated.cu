@@ -148,7 +148,7 @@ struct Channels {
   Pair past[kReach];
 };
 
-VARVE_KERNEL(kThreads, 2) void delta_net_generated(VARVE_ARGUMENT(Arguments) arguments) {
+VARVE_LEAN_KERNEL(kThreads, 2, 256) void delta_net_generated(VARVE_ARGUMENT(Arguments) arguments) {
   const ops::DeltaNet& op = arguments.op;
   const int head = wave::block_x();
   const int first_row = wave::block_y();

@@ -24,6 +24,7 @@ constexpr int kThreads = kWaves * wave::kLanes;
 constexpr int kSegmentGrain = 1024;
 constexpr int kLeastPickBlocks = 2;
 constexpr int kMostTileRows = 4;
+constexpr int kFractionBits = 32;
 /// The shared memory that the card keeps for each block.
 constexpr int kReservedBytes = 1024;
 
@@ -31,9 +32,11 @@ struct Job {
   Matvec product;
   Book book;
   int first_block = 0;
-  int blocks = 0;  ///< For each slot.
-  int lanes = 0;   ///< For each row.
-  int waves = 0;   ///< That have room for a unit.
+  int blocks = 0;                    ///< For each slot.
+  std::int64_t slots_per_block = 0;  ///< With kFractionBits, which spares every thread a division.
+  int unit_bits = 0;                 ///< A unit has 2 to this power of rows.
+  int row_step = 0;                  ///< From one unit of a wave to its next.
+  int waves = 0;                     ///< That have room for a unit.
   int row_bytes = 0;
   int segment_groups = 0;
   int segment_bytes = 0;
@@ -48,28 +51,33 @@ struct Jobs {
   int tile_rows = 1;
 };
 
-/// A wave's walk over its units, and a lane's part in it.
+/// A wave's walk over its units. To fetch, a row's lanes are adjacent; to multiply, the lanes of adjacent
+/// rows are, since shared memory serves neighbours that read the same input at once.
 struct Walk {
   const Job& job;
-  int lane;  ///< Within its row.
-  int row_step;
   int first_row;  ///< Of the current unit.
-  int row_in_unit;
-  std::uint8_t* stage;
+  std::uint8_t* stages;
   const std::uint8_t* weights = nullptr;
 
   [[nodiscard]] VARVE_DEVICE int rows() const { return job.product.weights.rows; }
+  [[nodiscard]] VARVE_DEVICE int lanes() const { return wave::kLanes >> job.unit_bits; }
+  [[nodiscard]] VARVE_DEVICE int own_row() const { return wave::lane() & ((1 << job.unit_bits) - 1); }
+  [[nodiscard]] VARVE_DEVICE int own_lane() const { return wave::lane() >> job.unit_bits; }
 
   /// Lanes past the matrix's end repeat its last row.
-  [[nodiscard]] VARVE_DEVICE const std::uint8_t* source(int unit_row, int segment) const {
-    const int row = std::min(unit_row + row_in_unit, rows() - 1);
-    return weights + std::int64_t{row} * job.row_bytes + segment * job.segment_bytes;
+  [[nodiscard]] VARVE_DEVICE const std::uint8_t* source(int row, int segment) const {
+    return weights + std::int64_t{std::min(row, rows() - 1)} * job.row_bytes + segment * job.segment_bytes;
+  }
+  [[nodiscard]] VARVE_DEVICE const std::uint8_t* staged(int segment) const {
+    return stages + own_row() * job.pitch + offset_in_piece(source(first_row + own_row(), segment));
   }
 
   VARVE_DEVICE void fetch(int unit_row, int segment) const {
     if (unit_row < rows()) {
+      const int row = (wave::lane() << job.unit_bits) / wave::kLanes;
       const int bytes = std::min(job.segment_bytes, job.row_bytes - segment * job.segment_bytes);
-      stage_bytes(stage, source(unit_row, segment), bytes, lane, job.lanes);
+      stage_bytes(stages + row * job.pitch, source(unit_row + row, segment), bytes,
+                  wave::lane() & (lanes() - 1), lanes());
     }
     wave::commit_copies();
   }
@@ -82,6 +90,31 @@ struct Walk {
     weights = product.weights[matrix].data;
     fetch(first_row, 0);
   }
+
+  /// `output` is that of the first input row.
+  template <class Format, int kTileRows>
+  VARVE_DEVICE void multiply(const StagedInput& input, const std::uint32_t* book, float* output) {
+    const int groups = job.product.weights.columns / quant::kGroupValues;
+    for (; first_row < rows(); first_row += job.row_step) {
+      Quad sums[kTileRows] = {};
+      for (int segment = 0, group = 0; group < groups; ++segment, group += job.segment_groups) {
+        wave::await_copies();
+        wave::sync_wave();
+        const int count = std::min(job.segment_groups, groups - group);
+        input.accumulate<Format>(sums, staged(segment), group, count, own_lane(), lanes(), book);
+        wave::sync_wave();
+        const bool row_ends = group + count == groups;
+        fetch(row_ends ? first_row + job.row_step : first_row, row_ends ? 0 : segment + 1);
+      }
+      const int row = first_row + own_row();
+      VARVE_UNROLL
+      for (int i = 0; i < kTileRows; ++i) {
+        if (i > 0 && i >= input.rows()) break;
+        const float result = StagedInput::fold<Format>(sums[i], job.unit_bits);
+        if (own_lane() == 0 && row < rows()) output[i * rows() + row] = result;
+      }
+    }
+  }
 };
 
 template <int kTileRows>
@@ -93,23 +126,14 @@ void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   const Job& job = jobs.job[index];
   const Matvec& product = job.product;
   const ops::Matrix& matrix = product.weights;
-  const bool as_floats = quant::is_float(matrix.type);
   const int block = wave::block_x() - job.first_block;
+  const int slot = static_cast<int>(block * job.slots_per_block >> kFractionBits);
   const int first_input = kTileRows == 1 ? wave::block_y() : wave::block_y() * jobs.tile_rows;
-  const int inputs = kTileRows == 1 ? 1 : std::min(jobs.tile_rows, jobs.rows - first_input);
-  const int pick = first_input * product.picks.slots + block / job.blocks;
+  const int pick = first_input * product.picks.slots + slot;
 
-  const int unit_rows = wave::kLanes / job.lanes;
-  const int row_in_unit = wave::lane() / job.lanes;
-  const int first_unit = block % job.blocks + wave::index() * job.blocks;
-  std::uint8_t* stages = wave::shared() + job.input_bytes + job.book.bytes;
-  Walk walk{.job = job,
-            .lane = wave::lane() % job.lanes,
-            .row_step = job.blocks * job.waves * unit_rows,
-            .first_row = wave::index() < job.waves ? first_unit * unit_rows : matrix.rows,
-            .row_in_unit = row_in_unit,
-            .stage = stages + (wave::index() * unit_rows + row_in_unit) * job.pitch};
-
+  const int first_unit = block + (wave::index() - slot) * job.blocks;
+  Walk walk{job, wave::index() < job.waves ? first_unit << job.unit_bits : matrix.rows,
+            wave::shared() + job.input_bytes + job.book.bytes + (wave::index() << job.unit_bits) * job.pitch};
   const std::uint32_t* book = job.book.stage(wave::shared() + job.input_bytes);
   const bool knows_weights = product.picks.matrices == nullptr || product.follows_experts;
   if (knows_weights) walk.start(pick);
@@ -124,36 +148,16 @@ void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   int input_row = product.follows_experts ? pick : first_input;
   if (!product.follows_experts && product.picks.input_rows != nullptr)
     input_row = product.picks.input_rows[input_row];
-  const StagedInput input(wave::shared(), inputs, matrix.columns);
-  input.fill(product.input, std::int64_t{input_row} * (matrix.columns / 4), as_floats);
+  const StagedInput input(
+      wave::shared(), kTileRows == 1 ? 1 : std::min(jobs.tile_rows, jobs.rows - first_input), matrix.columns);
+  input.fill(product.input, std::int64_t{input_row} * (matrix.columns / 4), quant::is_float(matrix.type));
   if (job.book.bytes > 0) wave::await_copies();
   wave::sync_block();
 
-  const int groups = matrix.columns / quant::kGroupValues;
-  for (; walk.first_row < matrix.rows; walk.first_row += walk.row_step) {
-    Quad sums[kTileRows] = {};
-    for (int segment = 0, group = 0; group < groups; ++segment, group += job.segment_groups) {
-      wave::await_copies();
-      wave::sync_wave();
-      const std::uint8_t* staged = walk.stage + offset_in_piece(walk.source(walk.first_row, segment));
-      const int count = std::min(job.segment_groups, groups - group);
-      quant::with_format(matrix.type, [&](auto format) {
-        input.accumulate<decltype(format)>(sums, staged, group, count, walk.lane, job.lanes, book);
-      });
-      wave::sync_wave();
-      const bool row_ends = group + count == groups;
-      walk.fetch(row_ends ? walk.first_row + walk.row_step : walk.first_row, row_ends ? 0 : segment + 1);
-    }
-
-    const int row = walk.first_row + row_in_unit;
-    VARVE_UNROLL
-    for (int i = 0; i < kTileRows; ++i) {
-      if (i >= inputs) break;
-      const float result = StagedInput::fold(sums[i], job.lanes, as_floats);
-      if (walk.lane == 0 && row < matrix.rows)
-        product.output[std::int64_t{pick + i} * matrix.rows + row] = result;
-    }
-  }
+  quant::with_format(matrix.type, [&](auto format) {
+    walk.multiply<decltype(format), kTileRows>(input, book,
+                                               product.output + std::int64_t{pick} * matrix.rows);
+  });
 }
 
 int input_bytes(const ops::Matrix& matrix, int rows) {
@@ -172,16 +176,17 @@ int tile_rows(std::span<const Matvec> products, int rows, int shared_bytes) {
 }
 
 /// The order of a row's sum follows from this, so it depends on the matrix alone. It keeps a unit near 4 KB.
-int lanes_per_row(const Matvec& product) {
+int unit_bits_of(const Matvec& product) {
+  static_assert(wave::kLanes >> 2 == ops::exact::kGroupSums);
   const std::int64_t bytes = product.weights.row_bytes();
-  if (product.picks.matrices != nullptr || bytes <= 1400) return ops::exact::kGroupSums;
-  return bytes <= 2900 ? 16 : 32;
+  if (product.picks.matrices != nullptr || bytes <= 1400) return 2;
+  return bytes <= 2900 ? 1 : 0;
 }
 
 /// Divides a block's shared memory, and returns how much of it the job uses.
 int lay_out(Job& job, int shared_bytes) {
   const ops::Matrix& matrix = job.product.weights;
-  const int unit_rows = wave::kLanes / job.lanes;
+  const int unit_rows = 1 << job.unit_bits;
   const auto pitch_for = [&](int columns) {
     return staged_pitch(static_cast<int>(quant::bytes_of(matrix.type, columns)));
   };
@@ -205,6 +210,8 @@ int lay_out(Job& job, int shared_bytes) {
   job.segment_bytes = static_cast<int>(quant::bytes_of(matrix.type, columns));
   job.pitch = pitch_for(columns);
   job.waves = std::min(job.waves, room / (unit_rows * job.pitch));
+  job.row_step = job.blocks * job.waves * unit_rows;
+  job.slots_per_block = ceil_div<std::int64_t>(std::int64_t{1} << kFractionBits, job.blocks);
   return fixed + job.waves * unit_rows * job.pitch;
 }
 
@@ -222,7 +229,7 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
     jobs.job[jobs.count++] = {.product = product,
                               .book = Book::from(context.code_book(matrix.type)),
                               .blocks = 1,
-                              .lanes = lanes_per_row(product),
+                              .unit_bits = unit_bits_of(product),
                               .row_bytes = static_cast<int>(matrix.row_bytes()),
                               .input_bytes = input_bytes(matrix, jobs.tile_rows)};
     slots += product.picks.slots;

@@ -1,4 +1,4 @@
-// The dot product of a row of weights with a few inputs, all in shared memory, by 8, 16 or 32 adjacent lanes.
+// The dot product of a row of weights with a few inputs, all in shared memory, by 8, 16 or 32 lanes.
 // With 8 lanes, this is the order of ops/exact_expert.h.
 #pragma once
 
@@ -20,6 +20,8 @@ class StagedInput {
   VARVE_DEVICE StagedInput(std::uint8_t* memory, int rows, int columns)
       : memory_(memory), rows_(rows), columns_(columns) {}
 
+  [[nodiscard]] VARVE_DEVICE int rows() const { return rows_; }
+
   /// The whole block fills it from the quads that start at `first`. A barrier must follow.
   VARVE_DEVICE void fill(const Input& input, std::int64_t first, bool as_floats) const {
     if (rows_ * columns_ <= 4 * wave::threads()) return fill_by<1>(input, first, as_floats);
@@ -33,7 +35,8 @@ class StagedInput {
                                int lane, int lanes, const std::uint32_t* book) const {
     if constexpr (quant::is_float(Format::kType)) {
       const auto* stored = reinterpret_cast<const typename Format::Stored*>(weights);
-      VARVE_UNROLL_BY((kRows == 1 ? 4 : 2))
+      [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 4 : 2;
+      VARVE_UNROLL_BY(kUnrolled)
       for (int quad = lane; quad < groups * quant::kGroupWords; quad += lanes) {
         const auto w = load_pack<4>(stored + 4 * quad);
         VARVE_UNROLL
@@ -59,14 +62,17 @@ class StagedInput {
     }
   }
 
-  /// The row's result, from its lanes' sums.
-  VARVE_DEVICE static float fold(Quad sums, int lanes, bool as_floats) {
+  /// The row's result, from its lanes' sums. They lie 2 to the power of `unit_bits` apart.
+  template <class Format>
+  VARVE_DEVICE static float fold(const Quad& sums, int unit_bits) {
     const auto fold_one = [&](float sum) {
-      if (lanes > 16) sum += wave::shuffle_xor(sum, 16);
-      if (lanes > 8) sum += wave::shuffle_xor(sum, 8);
-      return wave::sum<8>(sum);
+      VARVE_UNROLL
+      for (int bit = 4; bit >= 0; --bit) {
+        if (bit >= 2 || bit >= unit_bits) sum += wave::shuffle_xor(sum, 1 << bit);
+      }
+      return sum;
     };
-    if (!as_floats) return fold_one(sums[0]);
+    if (!quant::is_float(Format::kType)) return fold_one(sums[0]);
     return (fold_one(sums[0]) + fold_one(sums[2])) + (fold_one(sums[1]) + fold_one(sums[3]));
   }
 

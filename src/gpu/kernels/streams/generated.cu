@@ -147,9 +147,12 @@ VARVE_DEVICE void lower_rows(const Read& read, int column, int first, int count,
     return loaded;
   };
   WaveSums& shared = *wave::shared<WaveSums>();
+  // gfx906 has no registers for the next row.
+  constexpr bool kLoadsAhead = wave::kHardwareLanes == wave::kLanes;
   Loaded next = load(0);
   VARVE_UNROLL_BY(1)
   for (int row = 0; row < read.tile_rows(); ++row) {
+    if (!kLoadsAhead && row > 0) next = load(row);
     Octet x;
     float sums[kLoweredSums] = {};
     VARVE_UNROLL
@@ -158,7 +161,7 @@ VARVE_DEVICE void lower_rows(const Read& read, int column, int first, int count,
       sums[kSquares] = fmaf(value, value, sums[kSquares]);
       x[i] = value * gain[i];
     }
-    if (row + 1 < read.tile_rows()) next = load(row + 1);
+    if (kLoadsAhead && row + 1 < read.tile_rows()) next = load(row + 1);
     multiply(x, sums);
     scatter_sums(sums);
     const float sum = sums[0] + wave::shuffle_xor(sums[0], kLoweredSums);
