@@ -34,8 +34,10 @@ dependencies:
   - libgcc-ng=16.2.0=h69a702a_7
   - libgomp=16.2.0=he0feb66_7
   - libhwy=1.4.0=h57c4cff_2
+  - libjpeg-turbo=3.2.0=hb03c661_1
   - liblzma=5.8.3=hb03c661_1
   - libnghttp2=1.68.1=h74cf4be_1
+  - libpng=1.6.59=h922cc85_0
   - libpsl=0.23.1=hd9e3e90_1
   - libsanitizer=14.4.0=hf39dbba_7
   - libssh2=1.11.1=h6154650_1
@@ -44,6 +46,7 @@ dependencies:
   - libstdcxx-ng=16.2.0=hdf11a46_7
   - libutf8proc=2.11.3=hfe17d71_0
   - libuv=1.52.1=h280c20c_1
+  - libwebp-base=1.6.0=hd42ef1d_1
   - libzlib=1.3.2=h25fd6f3_3
   - ncurses=6.6=hdb14827_1
   - ninja=1.13.2=h171cf75_1
@@ -55,4 +58,5 @@ dependencies:
   - rhash=1.4.6=hb03c661_2
   - sysroot_linux-64=2.28=h4ee821c_9
   - tzdata=2026c=h151e31d_0
+  - zlib=1.3.2=h25fd6f3_3
   - zstd=1.5.7=hb78ec9c_7
