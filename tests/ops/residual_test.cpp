@@ -75,11 +75,13 @@ struct Mixer {
                                     << width);
     const Outputs actual = run(subject, kind, size, between_blocks);
     const Outputs expected = run(reference, kind, size, between_blocks);
-    const double tolerance = quant::is_float(down.view().type) ? kF16Error : kInt8Error;
+    const auto bound_for = [](const RandomMatrix& matrix) {
+      return quant::is_float(matrix.view().type) ? kF16Error : kInt8Error;
+    };
     EXPECT_TRUE(is_close(actual.residual, expected.residual, width, kFloatError));
-    EXPECT_TRUE(is_close(actual.mixed, expected.mixed, width, tolerance));
+    EXPECT_TRUE(is_close(actual.mixed, expected.mixed, width, bound_for(down)));
     if (!between_blocks) return;
-    EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams, tolerance));
+    EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams, bound_for(inject)));
   }
 
   int streams;
