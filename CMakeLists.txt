@@ -13,7 +13,7 @@ set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,un
 include(cmake/Options.cmake)
 
 # Each layer may include only those before it.
-foreach(layer base quant gguf text ops cpu gpu selftest model engine)
+foreach(layer base quant gguf image text ops cpu gpu selftest model engine)
   add_subdirectory(src/${layer})
 endforeach()
 target_compile_features(varve_engine INTERFACE cxx_std_20)

@@ -90,7 +90,7 @@ void add_turn(Chat& chat, Excerpts& excerpts) {
 void measure_prompts(const text::ChatTemplate& chat_template, const text::Tokenizer& tokenizer,
                      Excerpts excerpts) {
   const auto render = [&](const Chat& chat) {
-    return text::chat_prompt(chat, chat_template, tokenizer).tokens.size();
+    return text::render_chat(chat, chat_template).tokens(tokenizer).size();
   };
   std::vector<std::pair<Chat, std::vector<double>>> runs;
   for (const int scale : {1, 10}) {

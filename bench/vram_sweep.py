@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time models under several caps on VRAM, as on a PC with 64 GB of RAM and six cores, and plot their decode speed.
 
-    vram_sweep.py measure MODEL > MODEL.json      prints a table to standard error
-    vram_sweep.py plot OUT.png MODEL.json...      needs matplotlib
+vram_sweep.py measure MODEL > MODEL.json      prints a table to standard error
+vram_sweep.py plot OUT.png MODEL.json...      needs matplotlib
 """
 
 import argparse
@@ -31,7 +31,7 @@ def measure(program: str, model: str) -> None:
 
 
 def plot(output: Path, measured: list[Path]) -> None:
-    from matplotlib import pyplot  # noqa: PLC0415 - measuring needs no such package
+    from matplotlib import pyplot
 
     figure, axes = pyplot.subplots(figsize=(6, 3.4), layout="constrained")
     for path in measured:

@@ -16,7 +16,7 @@ function(varve_test name)
                        PROPERTIES LABELS ${name} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
-foreach(layer base quant gguf text ops cpu gpu selftest model engine hub server cli)
+foreach(layer base quant gguf image text ops cpu gpu selftest model engine hub server cli)
   add_subdirectory(${layer})
 endforeach()
 add_subdirectory(fuzz)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
 Type = gguf.GGMLQuantizationType
+Value = gguf.GGUFValueType
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests/fixtures"
 VOCABULARY_SOURCE = FIXTURES / "micro-qwen35moe-Q8_0.gguf"
@@ -91,6 +92,9 @@ TENSORS = {
     r"ffn\.experts\.(gate_up|down)_proj": (r"ffn_\1_exps", Type.Q4_0),
     r"ffn\.shared_expert\.(\w+)_proj": (r"ffn_\1_shexp", Type.Q4_0),
     r"ffn\.shared_expert_gate": ("ffn_gate_inp_shexp", Type.F32),
+    r"ple\.ple_embedding\.ngram_embedding": ("per_layer_token_embd", Type.Q8_0),
+    r"ple\.(key|value)_proj": (r"ple_\1", Type.Q8_0),
+    r"ple\.(norm_\w+|conv1d)": (r"ple_\1", Type.F32),
 }
 
 
@@ -100,7 +104,8 @@ def locate(parameter: str) -> tuple[str, str, Any]:
     assert parts is not None
     for pattern, (name, kind) in TENSORS.items():
         if match := re.fullmatch(pattern, parts[2]):
-            return f"blk.{parts[1]}." if parts[1] else "", match.expand(name), kind
+            in_layer = parts[1] and name != "per_layer_token_embd"
+            return f"blk.{parts[1]}." if in_layer else "", match.expand(name), kind
     raise KeyError(parameter)
 
 
@@ -113,7 +118,7 @@ def randomise(model: Any, rng: np.random.Generator) -> None:
     for parameter, weights in model.named_parameters():
         _, name, kind = locate(parameter)
         values = rng.standard_normal(tuple(weights.shape))
-        if name.endswith("norm"):
+        if "norm" in name:
             values = 0.3 * values + (name == "ssm_norm")
         elif name == "ssm_a":
             values -= 2  # Slow decays, so that the state carries far.
@@ -131,9 +136,9 @@ def value_heads_in_file_order(values: Array, axis: int, start: int, config: Any)
 
 def converted(name: str, values: Array, config: Any) -> Iterator[tuple[str, Array]]:
     """The tensors that llama.cpp's converter makes of one parameter."""
-    if name.endswith("norm") and name != "ssm_norm":
+    if "norm" in name and name != "ssm_norm":
         values = values + np.float32(1)
-    elif name in ("ssm_conv1d", "ffn_gate_inp_shexp"):
+    elif name in ("ssm_conv1d", "ple_conv1d", "ffn_gate_inp_shexp"):
         values = values.squeeze()
     elif name == "ssm_a":
         values = -torch.from_numpy(values).exp().numpy()
@@ -176,10 +181,13 @@ def geometry(architecture: str, config: Any) -> dict[str, Any]:
     }
     if architecture == "qwen35":
         return keys | {"feed_forward_length": config.intermediate_size}
+    if rope["rope_type"] == "yarn":
+        keys |= {
+            "rope.scaling.type": "yarn",
+            "rope.scaling.factor": rope["factor"],
+            "rope.scaling.original_context_length": rope["original_max_position_embeddings"],
+        }
     return keys | {
-        "rope.scaling.type": rope["rope_type"],
-        "rope.scaling.factor": rope["factor"],
-        "rope.scaling.original_context_length": rope["original_max_position_embeddings"],
         "expert_count": config.num_experts,
         "expert_used_count": config.num_experts_per_tok,
         "expert_feed_forward_length": config.moe_intermediate_size,
@@ -193,24 +201,39 @@ def geometry(architecture: str, config: Any) -> dict[str, Any]:
     }
 
 
-def write_gguf(name: str, architecture: str, model: Any) -> None:
-    writer = gguf.GGUFWriter(FIXTURES / f"{name}.gguf", architecture)
-    writer.add_name(name)
+def add_keys(writer: Any, prefix: str, keys: dict[str, Any]) -> None:
     adders = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string, list: writer.add_array}
-    for key, value in geometry(architecture, model.config).items():
-        adders[type(value)](f"{architecture}.{key}", value)
+    for key, value in keys.items():
+        if isinstance(value, torch.Tensor):
+            writer.add_key_value(f"{prefix}.{key}", value.tolist(), Value.ARRAY, Value.UINT64)
+        else:
+            adders[type(value)](f"{prefix}.{key}", value)
+
+
+def add_tensor(writer: Any, name: str, values: Array, kind: Any) -> None:
+    assert np.array_equal(rounded(values, kind), values), f"the file would not hold {name} exactly"
+    writer.add_tensor(name, gguf.quantize(np.ascontiguousarray(values), kind), raw_dtype=kind)
+
+
+def finish(writer: Any) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_gguf(path: Path, architecture: str, model: Any, more_keys: dict[str, Any]) -> None:
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_name(path.stem)
+    add_keys(writer, architecture, geometry(architecture, model.config) | more_keys)
     for key, field in gguf.GGUFReader(VOCABULARY_SOURCE).fields.items():
         if key.startswith("tokenizer."):
             writer.add_key_value(key, field.contents(), *field.types)
     for parameter, weights in model.named_parameters():
         prefix, stem, kind = locate(parameter)
         for tensor, values in converted(stem, weights.detach().numpy(), model.config):
-            assert np.array_equal(rounded(values, kind), values), f"the file would not hold {parameter} exactly"
-            writer.add_tensor(prefix + tensor, gguf.quantize(np.ascontiguousarray(values), kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+            add_tensor(writer, prefix + tensor, values, kind)
+    finish(writer)
 
 
 def logits_of(model: Any, ids: list[int]) -> Array:
@@ -267,7 +290,7 @@ def make_fixture(name: str, architecture: str, model: Any, seed: int) -> list[in
     """Returns the long case's prompt."""
     rng = np.random.default_rng(seed)
     randomise(model, rng)
-    write_gguf(name, architecture, model)
+    write_gguf(FIXTURES / f"{name}.gguf", architecture, model, {})
     short, long = (rng.integers(END_OF_TEXT, size=length).tolist() for length in (5, 150))
     long[75] = long[76] = long[148] = END_OF_TEXT
     arrays: dict[str, Array] = {}

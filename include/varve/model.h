@@ -7,12 +7,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "varve/error.h"
+#include "varve/image.h"
 
 namespace varve {
 
@@ -50,6 +52,15 @@ struct Chat {
   std::string template_arguments;  ///< A JSON object of further template variables. They win over `thinking`.
   bool open_reply = true;          ///< Whether the prompt goes on to the start of the assistant's reply.
   std::string answer_start;        ///< Text that the answer must continue. The model then does not think.
+  /// Each is shown wherever a message's content has its `mark()`: at least once, and kMaxImages times in all.
+  std::vector<Image> images;
+
+  static constexpr int kMaxImages = 1024;
+};
+
+struct PromptImage {
+  Image image;
+  int position = 0;  ///< Of the first of the <|image_pad|> tokens that it takes the place of.
 };
 
 /// What a model continues.
@@ -57,19 +68,23 @@ struct Prompt {
   std::vector<Token> tokens;
   bool in_reasoning = false;  ///< The tokens end inside a think block, so the reply begins with reasoning.
   std::vector<Tool> tools;    ///< Those that the tokens declare. With none, a reply holds no calls.
+  std::vector<PromptImage> images;  ///< In order.
 };
 
 /// An opened and checked GGUF model. Copies share the file, and any number of threads may use one.
 class Model {
  public:
   /// `path` is a GGUF file, any of its shards, or a folder that holds one model. Reads no weights.
-  explicit Model(const std::filesystem::path& path);
+  /// `mmproj` is the file of its vision tower. If unset, it is one beside the model. Empty is none.
+  explicit Model(const std::filesystem::path& path, const std::optional<std::filesystem::path>& mmproj = {});
 
   /// The path of the file, or of its first shard.
   [[nodiscard]] const std::string& name() const;
   /// Token ids are below this, and a row of logits has this many.
   [[nodiscard]] int vocabulary_size() const;
   [[nodiscard]] int max_context() const;
+  /// Whether it has a vision tower.
+  [[nodiscard]] bool reads_images() const;
 
   /// Adds no token of its own, and takes the spelling of a control token, such as <|im_end|>, as that token.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
@@ -77,7 +92,7 @@ class Model {
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 
   /// Renders the file's chat template, up to the start of the assistant's reply. A control token spelled
-  /// inside a message stays text.
+  /// inside a message stays text. Images are measured, and not yet decoded.
   [[nodiscard]] Prompt prompt(const Chat& chat) const;
 
  private:

@@ -204,6 +204,15 @@ void add_sampling_flags(CLI::App& command, Sampling& sampling) {
   add("--seed", sampling.seed, "The same seed gives the same reply [random]");
 }
 
+void add_mmproj_flag(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option_function<std::string>(
+          "--mmproj", [&arguments](const std::string& file) { arguments.mmproj = path_or_none(file); },
+          "The vision tower's file, for images [mmproj*.gguf beside the model]")
+      ->type_name("FILE|none")
+      ->group(kEngineGroup);
+}
+
 void add_chat_flags(CLI::App& command, Arguments& arguments) {
   static const std::map<std::string, Thinking> levels{{"off", Thinking::kOff},
                                                       {"low", Thinking::kLow},
@@ -212,6 +221,13 @@ void add_chat_flags(CLI::App& command, Arguments& arguments) {
   auto& chat = arguments.chat;
   command.add_option("-p,--prompt", chat.prompt, "Answer this and exit; - reads it from standard input");
   command.add_option("--system", chat.system, "The system prompt");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--image",
+          [&chat](const std::vector<std::string>& files) { chat.images.assign(files.begin(), files.end()); },
+          "A JPEG, PNG or WebP file to show with the first message; repeat it for more")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
   command
       .add_option_function<std::string>(
           "--think", [&chat](const std::string& level) { chat.thinking = levels.at(level); },
@@ -250,6 +266,8 @@ void add_bench_flags(CLI::App& command, Arguments& arguments) {
       ->allow_extra_args(false);
   add_count(command, "--depth", tests.depth, 0, "Tokens in the context before each test [0]");
   add_count(command, "--repeat", tests.repeat, 1, "Timed runs of each test, after one to warm up [3]");
+  command.add_option("--image", arguments.bench.image, "Also time the vision tower on this image")
+      ->type_name("FILE");
   command.add_flag("--phases", tests.phases, "Also time each phase of the forward pass");
   command.add_flag("--json", arguments.bench.json, "Print JSON");
 }
@@ -269,6 +287,7 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
                                    const std::string& help) -> CLI::App& {
     CLI::App& command = add(name, run, help);
     add_engine_flags(command, arguments.settings);
+    if (run != logits && run != perplexity) add_mmproj_flag(command, arguments);
     return command;
   };
 
@@ -342,6 +361,7 @@ int run_command_line(int argc, const char* const* argv) {
     if (settings.parallel == 0 && run != plan && (run != serve || arguments.serve.stdio))
       settings.parallel = 1;
     if (run == logits || run == perplexity) settings.spec = 1;
+    if (command->get_option_no_throw("--mmproj") == nullptr || arguments.serve.stdio) arguments.mmproj = "";
     return run(arguments);
   }
   std::cerr << app.help();

@@ -17,11 +17,13 @@ constexpr int kExitInterrupted = 130;
 /// Everything that the command line said.
 struct Arguments {
   std::filesystem::path model;
+  std::optional<std::filesystem::path> mmproj;
   Settings settings;
 
   struct {
     std::optional<std::string> prompt;
     std::optional<std::string> system;
+    std::vector<std::filesystem::path> images;
     Thinking thinking = Thinking::kDefault;
     Sampling sampling;
     std::optional<int> max_tokens;
@@ -58,6 +60,7 @@ struct Arguments {
 
   struct {
     engine::BenchmarkSettings tests;
+    std::optional<std::string> image;
     bool json = false;
   } bench;
 };

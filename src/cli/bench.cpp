@@ -62,6 +62,12 @@ Json round_json(const engine::RoundCost& round) {
           {"drafting_milliseconds", 1e3 * round.drafting_seconds}};
 }
 
+Json image_json(const engine::ImageCost& image) {
+  return {{"tokens", image.tokens},
+          {"milliseconds", 1e3 * engine::median_of(image.seconds)},
+          {"decoding_milliseconds", 1e3 * image.decoding_seconds}};
+}
+
 void print_json(const BenchmarkReport& report, int depth) {
   Json results = Json::array();
   for (const Measurement& m : report.measurements) {
@@ -101,7 +107,8 @@ void print_json(const BenchmarkReport& report, int depth) {
                  {"peak_ram_bytes", report.peak_ram_bytes},
                  {"expert_cache", report.cache ? cache_json(*report.cache) : Json()},
                  {"results", results},
-                 {"round", report.round ? round_json(*report.round) : Json()}};
+                 {"round", report.round ? round_json(*report.round) : Json()},
+                 {"image", report.image ? image_json(*report.image) : Json()}};
   std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
@@ -149,6 +156,11 @@ void print_table(const BenchmarkReport& report, int depth) {
                              round->rows, 1e3 * engine::median_of(round->seconds),
                              1e3 * round->drafting_seconds);
   }
+  if (const auto& image = report.image) {
+    std::cout << std::format("\nan image of {} tokens takes {:.1f} ms, of which {:.1f} decode and scale it\n",
+                             image->tokens, 1e3 * engine::median_of(image->seconds),
+                             1e3 * image->decoding_seconds);
+  }
   for (const Measurement& m : report.measurements) {
     if (!m.phases) continue;
     std::cout << (is_prompt(m) ? std::format("\nmilliseconds for a prompt of {}\n", m.tokens)
@@ -161,9 +173,12 @@ void print_table(const BenchmarkReport& report, int depth) {
 BenchmarkReport measure(const Arguments& arguments) {
   ProgressBar loading("loading");
   ProgressBar measuring("measuring");
-  return engine::run_benchmark(
-      arguments.model, arguments.settings, arguments.bench.tests,
-      [&](const Event& event) { (event.kind == Event::Kind::kReading ? measuring : loading).show(event); });
+  engine::BenchmarkSettings tests = arguments.bench.tests;
+  tests.mmproj = arguments.mmproj;
+  if (arguments.bench.image) tests.image = Image::open(*arguments.bench.image);
+  return engine::run_benchmark(arguments.model, arguments.settings, tests, [&](const Event& event) {
+    (event.kind == Event::Kind::kReading ? measuring : loading).show(event);
+  });
 }
 
 }  // namespace

@@ -16,11 +16,15 @@ namespace {
 class Session {
  public:
   explicit Session(const Arguments& arguments)
-      : arguments_(&arguments), model_(arguments.model), engine_(model_, arguments.settings) {
+      : arguments_(&arguments),
+        model_(arguments.model, arguments.mmproj),
+        engine_(model_, arguments.settings) {
     clear();
+    for (const std::filesystem::path& path : arguments.chat.images) attached_.push_back(Image::open(path));
   }
 
   void clear() {
+    attached_.clear();
     chat_ = {.thinking = arguments_->chat.thinking};
     if (const auto& system = arguments_->chat.system) {
       text::require_utf8(*system, "the system prompt");
@@ -50,6 +54,7 @@ class Session {
     if (!reply.tokens.empty()) {
       chat.messages.push_back({"assistant", std::move(reply.answer), std::move(reply.reasoning)});
       chat_ = std::move(chat);
+      attached_.clear();
     }
     return reply.finish != Reply::Finish::kCancelled;
   }
@@ -58,7 +63,9 @@ class Session {
   [[nodiscard]] Chat with(const std::string& message) const {
     text::require_utf8(message, "the message");
     Chat chat = chat_;
-    chat.messages.push_back({.role = "user", .content = message});
+    std::string marks;
+    for (const Image& image : attached_) marks += chat.images.emplace_back(image).mark();
+    chat.messages.push_back({.role = "user", .content = marks + message});
     return chat;
   }
 
@@ -70,6 +77,7 @@ class Session {
   Model model_;
   Engine engine_;
   Chat chat_;
+  std::vector<Image> attached_;  ///< For the next message.
   bool loaded_ = false;
 };
 

@@ -62,7 +62,7 @@ int inspect(const Arguments& arguments) {
   if (arguments.inspect.tensors) print_tensors(file);
 
   // Last, so that a file which Varve cannot run is still shown, and then the reason.
-  const Model model(arguments.model);
+  const Model model(arguments.model, arguments.mmproj);
   std::cout << std::format("\nVarve can run this model, with a context of up to {} tokens.\n",
                            model.max_context());
   return 0;

@@ -66,7 +66,7 @@ std::string npy_header(std::size_t rows, int columns) {
 }  // namespace
 
 int logits(const Arguments& arguments) {
-  const Model model(arguments.model);
+  const Model model(arguments.model, arguments.mmproj);
   Engine engine(model, arguments.settings);
   const Prompt prompt = read_prompt(arguments.logits.tokens, engine);
 

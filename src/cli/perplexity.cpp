@@ -21,7 +21,7 @@ double surprise(std::span<const float> logits, Token token) {
 }  // namespace
 
 int perplexity(const Arguments& arguments) {
-  const Model model(arguments.model);
+  const Model model(arguments.model, arguments.mmproj);
   Engine engine(model, arguments.settings);
   const std::vector<Token> tokens = model.tokenize(read_lines(arguments.perplexity.text));
   if (tokens.size() < 2) {

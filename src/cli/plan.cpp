@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "engine/images/mmproj.h"
 #include "engine/loader.h"
 #include "engine/settings.h"
 
@@ -119,7 +120,9 @@ void print_plan(const std::string& model, const engine::Machine& machine, const 
 
 int plan(const Arguments& arguments) {
   const gguf::ModelFile file = gguf::ModelFile::open(arguments.model);
-  const auto [machine, chosen] = engine::preview_plan(file, arguments.settings);
+  model::Geometry geometry = model::read_geometry(file);
+  geometry.tower = engine::choose_tower(file, geometry, arguments.mmproj).tower;
+  const auto [machine, chosen] = engine::preview_plan(file, geometry, arguments.settings);
   (arguments.plan.json ? print_plan_json : print_plan)(file.name(), machine, chosen);
   return 0;
 }

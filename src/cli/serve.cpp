@@ -13,7 +13,7 @@ int serve(const Arguments& arguments) {
   // Whatever is wrong with the address or the flags comes out before the long load.
   server::Listener listener(flags.host, flags.port, {});
   server::Guard guard(flags.access, listener.is_loopback());
-  const Model model(arguments.model);
+  const Model model(arguments.model, arguments.mmproj);
   Engine engine(model, arguments.settings);
   load(model, engine);
 

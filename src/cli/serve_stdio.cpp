@@ -108,7 +108,7 @@ void answer(Engine& engine, const Request& request, const std::stop_token& stop)
 }  // namespace
 
 int serve_stdio(const Arguments& arguments) {
-  const Model model(arguments.model);
+  const Model model(arguments.model, arguments.mmproj);
   Engine engine(model, arguments.settings);
   load(model, engine);
   say(std::format("READY {} stop", engine.context()));

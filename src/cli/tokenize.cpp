@@ -6,7 +6,7 @@
 namespace varve::cli {
 
 int tokenize(const Arguments& arguments) {
-  const Model model(arguments.model);
+  const Model model(arguments.model, arguments.mmproj);
   std::string list;
   for (const Token token : model.tokenize(read_text("-"))) {
     list += (list.empty() ? "" : ", ") + std::to_string(token);

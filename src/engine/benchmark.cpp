@@ -5,10 +5,12 @@
 #include <format>
 #include <limits>
 
+#include "engine/images/mmproj.h"
 #include "engine/loader.h"
 #include "engine/settings.h"
 #include "engine/stopwatch.h"
 #include "model/cost.h"
+#include "model/vision/patches.h"
 
 namespace varve::engine {
 namespace {
@@ -51,8 +53,7 @@ std::vector<Measurement> list_tests(const BenchmarkSettings& tests) {
   return list;
 }
 
-Settings with_room_for(Settings settings, const std::vector<Measurement>& tests, int depth) {
-  const int longest = std::ranges::max(tests, {}, &Measurement::tokens).tokens;
+Settings with_room_for(Settings settings, int longest, int depth) {
   const auto needed = static_cast<int>(
       std::min<std::int64_t>(std::int64_t{depth} + longest, std::numeric_limits<int>::max()));
   if (settings.context == 0) settings.context = needed;
@@ -69,11 +70,18 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
                               const BenchmarkSettings& tests, FunctionRef<void(const Event&)> on_event) {
   const Clock::time_point start = Clock::now();
   const gguf::ModelFile file = gguf::ModelFile::open(path);
-  const model::Geometry geometry = model::read_geometry(file);
+  model::Geometry geometry = model::read_geometry(file);
   const model::Weights weights(file, geometry, settings.hc_q8);
   BenchmarkReport report{
       .model = file.name(), .weight_bytes = weights.bytes(), .measurements = list_tests(tests)};
-  settings = with_room_for(settings, report.measurements, tests.depth);
+  int longest = std::ranges::max(report.measurements, {}, &Measurement::tokens).tokens;
+  if (tests.image) {
+    geometry.tower = choose_tower(file, geometry, tests.mmproj).required();
+    const image::Size grid =
+        model::token_grid(*geometry.tower, {tests.image->width(), tests.image->height()});
+    longest = std::max(longest, static_cast<int>(grid.area()));
+  }
+  settings = with_room_for(settings, longest, tests.depth);
   settings.ranking_folder.clear();  // Random tokens would spoil it.
   settings.parallel = report.streams = std::max(settings.parallel, 1);
   settings.prompt_cache = tests.depth > 0;
@@ -149,6 +157,7 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
   if (const Measurement& last = report.measurements.back();
       loaded.runner->geometry().draft && last.test == Test::kDecode && last.tokens > rows)
     report.round = stopwatch.round_cost(rows, last.tokens, tests.repeat);
+  if (tests.image) report.image = stopwatch.image_cost(*tests.image, tests.repeat);
   report.peak_ram_bytes = peak_resident_bytes();
   return report;
 }

@@ -20,6 +20,8 @@ struct BenchmarkSettings {
   int depth = 0;  ///< Tokens that the sequence holds before each test.
   int repeat = 3;
   bool phases = false;  ///< Runs each test once more, timing its phases.
+  std::optional<Image> image;
+  std::optional<std::filesystem::path> mmproj;
 };
 
 inline double median_of(const std::vector<double>& ascending) {
@@ -52,6 +54,13 @@ struct RoundCost {
   double drafting_seconds = 0;  ///< The mean of the draft block's part.
 };
 
+/// From an image's file to its embeddings.
+struct ImageCost {
+  int tokens = 0;
+  std::vector<double> seconds;  ///< In each run, ascending.
+  double decoding_seconds = 0;  ///< The mean of the part that decodes and scales.
+};
+
 struct BenchmarkReport {
   std::string model;
   std::string device;
@@ -77,6 +86,7 @@ struct BenchmarkReport {
 
   std::vector<Measurement> measurements;
   std::optional<RoundCost> round;  ///< If there is a draft block, and a test of decoding.
+  std::optional<ImageCost> image;
 };
 
 /// Without a context in `settings`, takes the least that the tests need. It runs Settings::parallel streams,

@@ -59,7 +59,7 @@ void Engine::Impl::check(const Prompt& prompt) const {
   const std::size_t size = prompt.tokens.size();
   if (size == 0) throw Error("the prompt has no tokens", "give at least one");
   model->check(prompt.tokens);
-  if (std::cmp_less_equal(size, context.load())) return;
+  if (std::cmp_less_equal(size, context.load())) return model->vision.check(prompt);
   const int limit = model->geometry.max_context;
   throw Error(std::format("the prompt has {} tokens, but the context of {} is {}", size, model->file.name(),
                           context.load()),
@@ -142,7 +142,8 @@ Reply Engine::generate(const Request& request, const EventHandler& on_event) {
   engine::Scheduler* scheduler = impl_->load(handler);
   if (scheduler == nullptr) return {.finish = Reply::Finish::kCancelled};
   impl_->check(request.prompt);  // Loading may have lowered the context.
-  Reply reply = scheduler->generate(request, responder, caller);
+  engine::Gallery gallery(request.prompt, impl_->model->vision);
+  Reply reply = scheduler->generate(request, gallery, responder, caller);
   if (impl_->loaded.ranking_file) scheduler->with_runner([&] { impl_->loaded.save_ranking(); });
   return reply;
 }
@@ -151,7 +152,8 @@ void Engine::evaluate(const Prompt& prompt, const LogitHandler& on_logits) {
   impl_->check(prompt);
   engine::Scheduler* scheduler = impl_->load(ignore());
   impl_->check(prompt);
-  scheduler->evaluate(prompt.tokens, on_logits);
+  engine::Gallery gallery(prompt, impl_->model->vision);
+  scheduler->evaluate(gallery, on_logits);
 }
 
 }  // namespace varve

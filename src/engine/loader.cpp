@@ -48,9 +48,9 @@ Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
   return plain;
 }
 
-std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const Settings& settings) {
+std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
+                                      const Settings& settings) {
   using Kind = DeviceChoice::Kind;
-  const model::Geometry geometry = model::read_geometry(file);
   check_settings(settings, geometry, file.name());
   const DeviceChoice choice = DeviceChoice::parse(settings.device);
   const bool imagines_card = settings.vram > 0 && choice.kind != Kind::kCpu &&

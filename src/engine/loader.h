@@ -25,7 +25,8 @@ Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
 
 /// The plan that loading would follow. Where there is no card, a cap on VRAM stands for a card of that size,
 /// and a cap on RAM then stands for the machine's.
-std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const Settings& settings);
+std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
+                                      const Settings& settings);
 
 struct Loaded {
   Plan plan;

@@ -5,11 +5,12 @@
 #include "text/chat_prompt.h"
 
 namespace varve {
-Model::Impl::Impl(const std::filesystem::path& path)
+Model::Impl::Impl(const std::filesystem::path& path, const std::optional<std::filesystem::path>& mmproj)
     : file(gguf::ModelFile::open(path)),
       geometry(model::read_geometry(file)),
       weights(file, geometry),
       tokenizer(text::read_vocabulary(file)),
+      vision(engine::choose_tower(file, geometry, mmproj), tokenizer),
       masks(tokenizer),
       padding(tokenizer.unused_tokens().begin(), tokenizer.unused_tokens().end()) {
   if (std::cmp_greater(tokenizer.size(), geometry.vocabulary)) {
@@ -17,6 +18,7 @@ Model::Impl::Impl(const std::filesystem::path& path)
                             geometry.vocabulary),
                 "use a published GGUF of this model, or convert it again");
   }
+  geometry.tower = vision.tower();
   for (auto row = static_cast<Token>(tokenizer.size()); row < geometry.vocabulary; ++row) {
     padding.push_back(row);
   }
@@ -36,7 +38,8 @@ void Model::Impl::check(std::span<const Token> tokens) const {
   }
 }
 
-Model::Model(const std::filesystem::path& path) : impl_(std::make_shared<const Impl>(path)) {}
+Model::Model(const std::filesystem::path& path, const std::optional<std::filesystem::path>& mmproj)
+    : impl_(std::make_shared<const Impl>(path, mmproj)) {}
 
 const std::string& Model::name() const { return impl_->file.name(); }
 
@@ -44,13 +47,15 @@ int Model::vocabulary_size() const { return impl_->geometry.vocabulary; }
 
 int Model::max_context() const { return impl_->geometry.max_context; }
 
+bool Model::reads_images() const { return impl_->geometry.tower.has_value(); }
+
 std::vector<Token> Model::tokenize(std::string_view text) const { return impl_->tokenizer.encode(text); }
 
 std::string Model::detokenize(std::span<const Token> tokens) const { return impl_->tokenizer.decode(tokens); }
 
 Prompt Model::prompt(const Chat& chat) const {
   if (!impl_->chat_template) std::rethrow_exception(impl_->chat_template_error);
-  return text::chat_prompt(chat, *impl_->chat_template, impl_->tokenizer);
+  return impl_->vision.prompt(chat, text::render_chat(chat, *impl_->chat_template));
 }
 
 }  // namespace varve

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/images/vision.h"
 #include "gguf/model_file.h"
 #include "model/weights.h"
 #include "text/chat_template.h"
@@ -16,7 +17,7 @@
 namespace varve {
 
 struct Model::Impl {
-  explicit Impl(const std::filesystem::path& path);
+  Impl(const std::filesystem::path& path, const std::optional<std::filesystem::path>& mmproj);
 
   /// Throws for an id that the model has no row for.
   void check(std::span<const Token> tokens) const;
@@ -25,6 +26,7 @@ struct Model::Impl {
   model::Geometry geometry;
   model::Weights weights;  ///< Checked and measured, never loaded: each engine binds its own.
   text::Tokenizer tokenizer;
+  engine::Vision vision;
   text::MaskCompiler masks;
   std::vector<Token> padding;  ///< Rows of the head that are no token.
 

@@ -8,7 +8,9 @@
 
 #include "engine/cache/archive.h"
 #include "engine/experts/offloader.h"
+#include "engine/images/gallery.h"
 #include "engine/settings.h"
+#include "model/vision/tower.h"
 
 namespace varve::engine {
 namespace {
@@ -48,6 +50,14 @@ std::vector<int> choices(int first, bool is_fixed, int least) {
   while (!is_fixed && values.back() > least)
     values.push_back(static_cast<int>(std::bit_ceil(unsigned(values.back())) / 2));
   return values;
+}
+
+/// On the host, for the largest image while it is decoded, and for the embeddings that wait to be read.
+std::int64_t image_bytes(const model::TowerShape& shape, const model::Capacity& capacity) {
+  const std::int64_t rows =
+      std::min(capacity.context, Gallery::kReach + capacity.chunk + 2 * model::TowerShape::kMostTokens);
+  return std::max(model::Tower::host_bytes(shape), std::int64_t{6} * Image::kMaxPixels) +
+         quant::bytes_of(quant::Type::F32, rows * shape.output_width);
 }
 
 class Planner {
@@ -141,6 +151,7 @@ class Planner {
               .workspace = chunk_workspace(geometry_, plan.capacity)};
     plan.host.program = (machine_.is_host ? kProgramBytes : kCardProgramBytes) + footprint.staging +
                         weights_.conversion + (settings_.cache_folder.empty() ? 0 : 2 * Archive::kBatchBytes);
+    if (geometry_.tower) plan.host.program += image_bytes(*geometry_.tower, plan.capacity);
     // A chat needs one checkpoint before its last reply, and one after it.
     if (settings_.prompt_cache)
       plan.host.prompt_cache = std::min(2 * checkpoint_bytes(plan), wanted_cache_ram());
@@ -229,8 +240,8 @@ class Planner {
     const std::int64_t longest_pass =
         model::Workspace(geometry_, {capacity.chunk, chunks, capacity.context}, nullptr).bytes +
         2 * Streamer::buffer_bytes(shape_, chunks * capacity.chunk);
-    const std::int64_t unshared =
-        plan.device.kv + shape_.slot_bytes(wanted) + longest_pass + pool_extras(plan);
+    const std::int64_t unshared = plan.device.kv + shape_.slot_bytes(wanted) +
+                                  std::max(longest_pass, plan.device.workspace) + pool_extras(plan);
     const std::int64_t room =
         plan.device.pool + (plan.vram_limit - plan.vram()) / ops::kPlaceBytes * ops::kPlaceBytes;
     plan.device.pool = std::min(unshared, room);
@@ -280,6 +291,9 @@ class Planner {
     if (Settings alone = settings_;
         std::exchange(alone.parallel, 1) > 1 && Planner(geometry_, weights_, alone, machine_).best())
       ways.emplace_back("lower --parallel");
+    if (model::Geometry blind = geometry_;
+        std::exchange(blind.tower, std::nullopt) && Planner(blind, weights_, settings_, machine_).best())
+      ways.emplace_back("do without images, with --mmproj none");
     for (const int context : choices(wanted_context(settings_, geometry_), false, kLeastContext)) {
       open.context = context;
       const std::optional<Plan> plan = Planner(geometry_, weights_, open, machine_).best();
@@ -305,7 +319,9 @@ class Planner {
 }  // namespace
 
 std::int64_t chunk_workspace(const model::Geometry& geometry, const model::Capacity& capacity) {
-  return model::Workspace(geometry, {capacity.chunk, 1, capacity.context}, nullptr).bytes;
+  const int image_tokens = std::min(model::TowerShape::kMostTokens, capacity.context);
+  return std::max(model::Workspace(geometry, {capacity.chunk, 1, capacity.context}, nullptr).bytes,
+                  geometry.tower ? model::Tower::workspace_bytes(*geometry.tower, image_tokens) : 0);
 }
 
 WeightSizes WeightSizes::of(const model::Weights& weights, const model::Geometry& geometry) {

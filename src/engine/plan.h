@@ -16,7 +16,7 @@ namespace varve::engine {
 /// The most chunks in a pass. Long before this, the work on them hides the link.
 constexpr int kMostPassChunks = 8;
 
-/// The bytes of the workspace for any one chunk.
+/// The bytes of the workspace for any one chunk, or image.
 std::int64_t chunk_workspace(const model::Geometry& geometry, const model::Capacity& capacity);
 
 /// What a plan needs to know of a model's weights.

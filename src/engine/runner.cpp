@@ -61,6 +61,7 @@ Runner::Runner(const gguf::ModelFile& file, const model::Geometry& geometry, con
       pages_(backend_, pool_.get(), capacity_.pages(), footprint_.page, loading.placement.cache_ram) {
   for (int index = 0; index < capacity_.sequences; ++index)
     sequences_.emplace_back(index, backend_, network_.state(), pages_);
+  if (const auto& shape = network_.geometry().tower) tower_.emplace(*shape, backend_, *device.threads);
   if (offloader() == nullptr) return;
   pages_.on_growth = [this] { offloader()->lend_below(pages_end()); };
   const model::Weights weights(file, geometry, capacity_.hc_q8);
@@ -83,7 +84,8 @@ void Runner::reserve(int sequence, int size) {
 void Runner::catch_up(int sequence, int positions) {
   Sequence& own = sequences_[sequence];
   if (!geometry().draft || own.drafted >= positions) return;
-  const model::Run run{sequence, std::span(own.tokens).subspan(1, positions), positions - own.drafted};
+  const model::Run run{sequence, std::span(own.tokens).subspan(1, positions), positions - own.drafted, 0,
+                       own.images};
   network_.fill_drafts({&run, 1});
   own.drafted = positions;
 }
@@ -135,6 +137,26 @@ void Runner::read_pass(int sequence, std::span<const Token> prompt, const PassOr
   run_pass(sequence, ends, begin, order);
 }
 
+/// `rows` of a prompt go through the experts there.
+void Runner::in_workspace(int sequence, std::int64_t bytes, int rows, FunctionRef<void(std::byte*)> work) {
+  const std::int64_t start = slots_start(sequence) - bytes;
+  const auto run = [&] { work(pool_.get() + start); };
+  if (offloader() == nullptr) return run();
+  const int ceiling = pass_ceiling();
+  pages_.cap(ceiling);
+  const boost::scope::scope_exit lift([&] { pages_.cap(pages_.frames()); });
+  offloader()->serve_pass(rows, ceiling * footprint_.page, start, run);
+}
+
+std::vector<float> Runner::embed(int sequence, const image::Pixels& pixels, FunctionRef<void()> between) {
+  const model::TowerShape& shape = geometry().tower.value();
+  const auto tokens = static_cast<int>(pixels.size.area() / shape.token_side() / shape.token_side());
+  std::vector<float> rows;
+  in_workspace(sequence, model::Tower::workspace_bytes(shape, tokens), 0,
+               [&](std::byte* memory) { rows = tower_.value().embed(pixels, memory, between); });
+  return rows;
+}
+
 void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const PassOrder& order) {
   Sequence& own = sequences_[sequence];
   const model::PassShape shape = shape_of(begin, ends);
@@ -142,7 +164,8 @@ void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const 
   std::vector<std::shared_ptr<Checkpoint>> checkpoints(ends.size());
   // The later a checkpoint, the more it is worth, should memory run out.
   for (int i = shape.chunks - 1; i >= 0; --i) {
-    chunks[i] = {sequence, std::span(own.tokens).first(ends[i]), ends[i] - (i > 0 ? ends[i - 1] : begin)};
+    chunks[i] = {sequence, std::span(own.tokens).first(ends[i]), ends[i] - (i > 0 ? ends[i - 1] : begin), 0,
+                 own.images};
     if (order.keep && std::ranges::binary_search(order.cuts, ends[i]))
       checkpoints[i] = own.begin_checkpoint();
   }
@@ -156,20 +179,10 @@ void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const 
     if (order.between)
       order.between(std::clamp((point.layer + (point.chunk + 1.0) / shape.chunks) / layers, 0.0, 1.0));
   };
-  const std::int64_t workspace_start =
-      slots_start(sequence) - model::Workspace(geometry(), shape, nullptr).bytes;
-  const auto read = [&] {
-    network_.read(chunks, {geometry(), shape, pool_.get() + workspace_start}, order.logits_from, order.sink,
-                  between);
-  };
-  if (offloader() == nullptr) {
-    read();
-  } else {
-    const int ceiling = pass_ceiling();
-    pages_.cap(ceiling);
-    const boost::scope::scope_exit lift([&] { pages_.cap(pages_.frames()); });
-    offloader()->serve_pass(shape.end - begin, ceiling * footprint_.page, workspace_start, read);
-  }
+  in_workspace(sequence, model::Workspace(geometry(), shape, nullptr).bytes, shape.end - begin,
+               [&](std::byte* memory) {
+                 network_.read(chunks, {geometry(), shape, memory}, order.logits_from, order.sink, between);
+               });
 
   own.drafted = shape.end - 1;
   for (int i = 0; i < shape.chunks; ++i) {
@@ -190,7 +203,7 @@ std::span<float> Runner::step(std::span<const Feed> feeds) {
     own.tokens.insert(own.tokens.end(), feed.tokens.begin(), feed.tokens.end());
     // The draft block catches up only when the step would overwrite a hidden state that it has yet to read.
     if (own.length() - own.drafted > ops::kMaxGeneratedRun) catch_up(feed.sequence, begin);
-    runs_.push_back({feed.sequence, own.tokens, size, feed.drafts});
+    runs_.push_back({feed.sequence, own.tokens, size, feed.drafts, own.images});
     rows += size;
   }
   std::span<float> logits;
@@ -231,7 +244,7 @@ std::span<float> Runner::draft(std::span<const Feed> feeds) {
   for (const Feed& feed : feeds) {
     const std::span<Token> tokens = sequences_[feed.sequence].tokens;
     std::ranges::copy(feed.tokens, tokens.last(feed.tokens.size()).begin());
-    runs_.push_back({feed.sequence, tokens.subspan(1), 1});
+    runs_.push_back({feed.sequence, tokens.subspan(1), 1, 0, sequences_[feed.sequence].images});
   }
   return network_.draft(runs_);
 }

@@ -11,6 +11,7 @@
 #include "engine/experts/offloader.h"
 #include "engine/sequence.h"
 #include "model/network.h"
+#include "model/vision/tower.h"
 
 namespace varve::engine {
 
@@ -69,6 +70,9 @@ class Runner {
   /// Reads the next pass of `prompt`, whose start the sequence already holds.
   void read_pass(int sequence, std::span<const Token> prompt, const PassOrder& order = {});
 
+  /// Tower::embed, in the room of a pass of that sequence, which has reserved its pages.
+  std::vector<float> embed(int sequence, const image::Pixels& pixels, FunctionRef<void()> between);
+
   /// One step of generated rows, for distinct sequences. The logits, a row for each token, last until the
   /// next. Each feed with drafts must then be settled.
   std::span<float> step(std::span<const Feed> feeds);
@@ -89,6 +93,7 @@ class Runner {
   void reserve(int sequence, int size);
   void catch_up(int sequence, int positions);
   void run_pass(int sequence, std::span<const int> ends, int begin, const PassOrder& order);
+  void in_workspace(int sequence, std::int64_t bytes, int rows, FunctionRef<void(std::byte*)> work);
   [[nodiscard]] int pass_ceiling() const;
   /// The end of what is free, while `sequence` and the open ones have their slots.
   [[nodiscard]] std::int64_t slots_start(int sequence) const;
@@ -101,6 +106,7 @@ class Runner {
   ops::Buffer pool_;
   std::unique_ptr<model::ExpertSource> experts_;
   model::Network network_;
+  std::optional<model::Tower> tower_;
   Pages pages_;
   std::vector<Sequence> sequences_;
   std::vector<model::Run> runs_;

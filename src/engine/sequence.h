@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/cache/checkpoint.h"
+#include "model/placed_image.h"
 #include "model/state.h"
 
 namespace varve::engine {
@@ -15,7 +16,8 @@ class Sequence {
   Sequence(int index, ops::Backend& backend, const model::State& state, Pages& pages);
 
   std::vector<Token> tokens;
-  int drafted = 0;  ///< The positions that the draft block has.
+  std::span<const model::PlacedImage> images;  ///< Of the request that has it.
+  int drafted = 0;                             ///< The positions that the draft block has.
 
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
   [[nodiscard]] bool is_open() const { return !pages_.empty(); }

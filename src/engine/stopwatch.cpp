@@ -6,6 +6,8 @@
 #include "engine/sampler.h"
 #include "varve/error.h"
 
+#include "model/vision/patches.h"
+
 namespace varve::engine {
 namespace {
 
@@ -106,6 +108,23 @@ RoundCost Stopwatch::round_cost(int rows, int count, int runs) {
     if (attempt == 0) continue;  // It warms up.
     cost.seconds.push_back(seconds / rounds);
     cost.drafting_seconds += drafting / rounds / runs;
+  }
+  std::ranges::sort(cost.seconds);
+  return cost;
+}
+
+ImageCost Stopwatch::image_cost(const Image& image, int runs) {
+  using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
+  ImageCost cost;
+  for (int run = 0; run <= runs; ++run) {
+    const Clock::time_point start = Clock::now();
+    const image::Pixels pixels = model::scaled_pixels(runner_->geometry().tower.value(), image);
+    const Seconds decoding = Clock::now() - start;
+    cost.tokens = static_cast<int>(runner_->embed(0, pixels, [] {}).size() / runner_->geometry().width);
+    if (run == 0) continue;
+    cost.seconds.push_back(Seconds(Clock::now() - start).count());
+    cost.decoding_seconds += decoding.count() / runs;
   }
   std::ranges::sort(cost.seconds);
   return cost;

@@ -19,6 +19,7 @@ class Stopwatch {
   model::PhaseSeconds phases(Measurement::Test test, int count);
   /// Every draft is taken to stand, which makes the most work.
   RoundCost round_cost(int rows, int count, int runs);
+  ImageCost image_cost(const Image& image, int runs);
 
  private:
   void rewind(int count);

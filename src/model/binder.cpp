@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::string_view kWeight = ".weight";
 
-using Dims = std::array<std::int64_t, gguf::kMaxRank>;
-
 std::string describe(const Dims& dims) {
   std::size_t rank = dims.size();
   while (rank > 1 && dims[rank - 1] == 1) --rank;
@@ -25,6 +23,13 @@ std::string describe(const Dims& dims) {
 }
 
 }  // namespace
+
+void require_shape(const gguf::ModelFile& file, const gguf::Tensor& tensor, const Dims& wanted) {
+  if (tensor.dims == wanted) return;
+  throw Error(std::format("{}: the tensor {} has the shape {}, but the model's keys call for {}", file.name(),
+                          tensor.name, describe(tensor.dims), describe(wanted)),
+              kUsePublished);
+}
 
 bool Binder::has(const std::string& stem) const {
   return file_->find_tensor(prefix_ + stem + std::string(kWeight)) != nullptr;
@@ -36,15 +41,6 @@ const gguf::Tensor& Binder::take(const std::string& name) {
   return tensor;
 }
 
-void Binder::require_shape(const gguf::Tensor& tensor, std::int64_t columns, std::int64_t rows,
-                           int count) const {
-  const Dims wanted{columns, rows, count, 1};
-  if (tensor.dims == wanted) return;
-  throw Error(std::format("{}: the tensor {} has the shape {}, but the model's keys call for {}",
-                          file_->name(), tensor.name, describe(tensor.dims), describe(wanted)),
-              kUsePublished);
-}
-
 /// The factors of the tensor's `.scale` companion, or a single 1.
 std::vector<float> Binder::take_scales(const gguf::Tensor& tensor, int most) {
   std::string_view stem = tensor.name;
@@ -52,7 +48,7 @@ std::vector<float> Binder::take_scales(const gguf::Tensor& tensor, int most) {
   const gguf::Tensor* scale = file_->find_tensor(std::string(stem) + ".scale");
   if (scale == nullptr) return {1};
   known_.insert(scale->name);
-  if (scale->values() != 1) require_shape(*scale, most, 1, 1);
+  if (scale->values() != 1) require_shape(*file_, *scale, {most, 1, 1, 1});
   std::vector<float> factors(scale->values());
   quant::dequantize(scale->type, scale->bytes.data(), factors);
   return factors;
@@ -60,7 +56,7 @@ std::vector<float> Binder::take_scales(const gguf::Tensor& tensor, int most) {
 
 ops::Matrix Binder::take_matrix(const std::string& stem, int columns, int rows, int count) {
   const gguf::Tensor& tensor = take(stem + std::string(kWeight));
-  require_shape(tensor, columns, rows, count);
+  require_shape(*file_, tensor, {columns, rows, count, 1});
   // Folding a factor into the blocks' own scales would round them.
   if (std::ranges::any_of(take_scales(tensor, count), [](float factor) { return factor != 1; })) {
     throw Error(std::format("{}: the matrix {} is multiplied by the tensor {}{}.scale, as in NVFP4 and FP8 "
@@ -118,13 +114,14 @@ void Binder::joined(ops::Matrix& matrix, const std::string& left_stem, const std
 
 void Binder::vector(const float*& values, const std::string& name, int columns, int rows) {
   const gguf::Tensor& tensor = take(name);
-  if (tensor.dims != Dims{std::int64_t{columns} * rows, 1, 1, 1}) require_shape(tensor, columns, rows, 1);
+  if (tensor.dims != Dims{std::int64_t{columns} * rows, 1, 1, 1})
+    require_shape(*file_, tensor, {columns, rows, 1, 1});
   vectors_.push_back({.place = &values, .tensor = &tensor, .scale = take_scale(tensor)});
 }
 
 Table Binder::table(const std::string& stem, int width, std::int64_t rows) {
   const gguf::Tensor& tensor = take(stem + std::string(kWeight));
-  require_shape(tensor, width, std::max(rows, tensor.dims[1]), 1);
+  require_shape(*file_, tensor, {width, std::max(rows, tensor.dims[1]), 1, 1});
   return {&file_->shard_of(tensor.bytes.data()),
           tensor.bytes.data(),
           tensor.type,

@@ -14,6 +14,10 @@
 
 namespace varve::model {
 
+using Dims = std::array<std::int64_t, gguf::kMaxRank>;
+
+void require_shape(const gguf::ModelFile& file, const gguf::Tensor& tensor, const Dims& wanted);
+
 /// Values that the ops take as f32, whatever type the file has. `place` is to receive their address.
 struct BoundVector {
   const float** place = nullptr;
@@ -60,7 +64,6 @@ class Binder {
 
  private:
   const gguf::Tensor& take(const std::string& name);
-  void require_shape(const gguf::Tensor& tensor, std::int64_t columns, std::int64_t rows, int count) const;
   ops::Matrix take_matrix(const std::string& stem, int columns, int rows, int count);
   std::vector<float> take_scales(const gguf::Tensor& tensor, int most);
   float take_scale(const gguf::Tensor& tensor) { return take_scales(tensor, 1).front(); }

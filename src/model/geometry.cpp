@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/printable.h"
+#include "model/keys.h"
 #include "ops/experts.h"
 #include "ops/kv_cache.h"
 #include "ops/residual.h"
@@ -19,67 +20,10 @@ namespace {
 constexpr int kMaxLayers = 1024;
 constexpr int kMaxHeads = 512;
 constexpr int kMaxHeadWidth = 1024;
-constexpr int kMaxWidth = 1 << 17;
 constexpr int kMaxTaps = 16;
 constexpr int kMaxContext = 1 << 24;
 constexpr int kMaxVocabulary = 1 << 22;
 constexpr std::int64_t kMaxTableRows = std::int64_t{1} << 40;
-constexpr int kWidthStep = 32;
-
-/// The keys under the architecture's prefix.
-class Keys {
- public:
-  Keys(const gguf::Metadata& metadata, std::string_view architecture)
-      : metadata_(&metadata), prefix_(std::string(architecture) + '.') {}
-
-  [[nodiscard]] bool has(const std::string& key) const { return metadata_->has(prefix_ + key); }
-
-  template <class T>
-  [[nodiscard]] T get(const std::string& key) const {
-    return metadata_->get<T>(prefix_ + key);
-  }
-
-  [[nodiscard]] int integer(const std::string& key, int lowest, int highest) const {
-    const int value = get<int>(key);
-    require(value >= lowest && value <= highest, key, std::format("from {} to {}", lowest, highest));
-    return value;
-  }
-
-  [[nodiscard]] int width(const std::string& key, int highest = kMaxWidth) const {
-    const int value = integer(key, kWidthStep, highest);
-    require(value % kWidthStep == 0, key, std::format("a multiple of {}", kWidthStep));
-    return value;
-  }
-
-  [[nodiscard]] float positive(const std::string& key) const {
-    const auto value = get<float>(key);
-    require(std::isfinite(value) && value > 0, key, "a positive number");
-    return value;
-  }
-
-  [[nodiscard]] float positive_or(const std::string& key, float absent) const {
-    return has(key) ? positive(key) : absent;
-  }
-
-  template <class T>
-  [[nodiscard]] std::vector<T> list(const std::string& key, int count) const {
-    auto values = get<std::vector<T>>(key);
-    require(std::ssize(values) == count, key, std::format("a list of {}", count));
-    return values;
-  }
-
-  /// For a key that the file has.
-  void require(bool holds, const std::string& key, std::string_view wanted) const {
-    if (holds) return;
-    throw Error(std::format("{}: the key {}{} should be {}, but is {}", metadata_->file_name(), prefix_, key,
-                            wanted, gguf::describe(metadata_->values().at(prefix_ + key))),
-                kUsePublished);
-  }
-
- private:
-  const gguf::Metadata* metadata_;
-  std::string prefix_;
-};
 
 Architecture architecture_named(std::string_view name, const std::string& file_name) {
   if (name == "qwen4exp") return Architecture::kQwen4Exp;
@@ -158,7 +102,7 @@ IndexerShape read_indexer(const Keys& keys, std::vector<LayerKind>& layers) {
   return {.heads = keys.integer("attention.indexer.head_count", 1, kMaxHeads),
           .width = keys.width("attention.indexer.key_length", kMaxHeadWidth),
           .block_tokens = block_tokens,
-          .budget = keys.integer("attention.indexer.top_k", block_tokens, kMaxWidth) / block_tokens};
+          .budget = keys.integer("attention.indexer.top_k", block_tokens, Keys::kMaxWidth) / block_tokens};
 }
 
 FeedForwardShape read_feed_forward(const Keys& keys, Architecture architecture) {

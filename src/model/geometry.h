@@ -101,6 +101,32 @@ struct DraftBlock {
   FeedForwardShape feed_forward;  ///< It keeps all its experts beside a pruned model.
 };
 
+/// The vision tower of an mmproj file, which turns an image into rows of embeddings.
+struct TowerShape {
+  /// A token stands for this many patches each way.
+  static constexpr int kMerge = 2;
+  static constexpr int kTokenPatches = kMerge * kMerge;
+  /// Images are scaled to lie within these.
+  static constexpr int kLeastTokens = 64;
+  static constexpr int kMostTokens = 4096;
+
+  std::shared_ptr<const gguf::ModelFile> file;
+  int blocks = 0;
+  int width = 0;
+  int hidden_width = 0;
+  int heads = 0;
+  int patch_side = 0;  ///< In pixels.
+  int table_side = 0;  ///< Of the grid of learnt positions.
+  int output_width = 0;
+  float epsilon = 0;
+  std::array<float, 3> mean{};  ///< Of red, green and blue, from 0 to 1.
+  std::array<float, 3> deviation{};
+  Token image_token = 0;  ///< What the n-grams see of an image.
+
+  [[nodiscard]] int token_side() const { return kMerge * patch_side; }
+  [[nodiscard]] int patch_values() const { return 3 * patch_side * patch_side; }
+};
+
 struct Geometry {
   Architecture architecture = Architecture::kQwen4Exp;
   int vocabulary = 0;
@@ -118,6 +144,7 @@ struct Geometry {
   RopeShape rope;
   NgramShape ngrams;
   std::optional<DraftBlock> draft;  ///< The one that is to run. `read_geometry` sets none.
+  std::optional<TowerShape> tower;  ///< The same holds for this.
 
   [[nodiscard]] bool has_hyper_connections() const { return mixer_rank > 0; }
   [[nodiscard]] int residual_width() const { return streams * width; }

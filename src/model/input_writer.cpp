@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "model/ngram_hash.h"
-
 namespace varve::model {
 namespace {
 
@@ -11,11 +9,23 @@ std::span<float> row_of(float* array, std::int64_t row, int width) {
   return {array + row * width, static_cast<std::size_t>(width)};
 }
 
+void embed(const Table& table, Token token, std::span<const PlacedImage> images, int position,
+           std::span<float> out) {
+  if (token >= 0) return table.read(token, out);
+  const PlacedImage& image = *last_image(images, position);
+  std::copy_n(image.embeddings.begin() + (position - image.begin) * std::ssize(out), out.size(), out.begin());
+}
+
 }  // namespace
+
+NgramRows InputWriter::ngram_rows(const Run& run, int position) const {
+  return hash_ngrams(geometry_->ngrams, run.tokens.first(position + 1),
+                     geometry_->tower ? geometry_->tower->image_token : 0);
+}
 
 void InputWriter::request(const Run& run, int index) const {
   const NgramShape& shape = geometry_->ngrams;
-  const NgramRows rows = hash_ngrams(shape, run.tokens.first(run.first_position() + index + 1));
+  const NgramRows rows = ngram_rows(run, run.first_position() + index);
   for (int head = 0; head < shape.heads(); ++head) tensors_->ngrams.heads[head].request(rows[head]);
 }
 
@@ -24,27 +34,29 @@ int InputWriter::place(const Run& run, int index, const Inputs& inputs, std::int
   const int position = run.first_position() + index;
   inputs.rows[row] =
       index == 0 ? ops::Row{run.sequence, position, run.size, run.drafts} : ops::Row{run.sequence, position};
-  rotary_.write({position, position, position}, row_of(inputs.rotation, row, 2 * geometry_->rope.pairs));
+  rotary_.write(rotary_position(run.images, position),
+                row_of(inputs.rotation, row, 2 * geometry_->rope.pairs));
   return position;
 }
 
 void InputWriter::write_draft(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
   const Table& own = tensors_->draft.embedding;
-  (own.rows > 0 ? own : tensors_->embedding)
-      .read(run.tokens[place(run, index, inputs, row)], row_of(inputs.residual, row, geometry_->width));
+  const int position = place(run, index, inputs, row);
+  embed(own.rows > 0 ? own : tensors_->embedding, run.tokens[position], run.images, position + 1,
+        row_of(inputs.residual, row, geometry_->width));
 }
 
 void InputWriter::write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
   const Geometry& g = *geometry_;
   const int position = place(run, index, inputs, row);
   const std::span<float> embedding = row_of(inputs.residual, row * g.streams, g.width);
-  tensors_->embedding.read(run.tokens[position], embedding);
+  embed(tensors_->embedding, run.tokens[position], run.images, position, embedding);
   for (int stream = 1; stream < g.streams; ++stream) {
     std::ranges::copy(embedding, row_of(inputs.residual, row * g.streams + stream, g.width).begin());
   }
 
   const int heads = g.ngrams.heads();
-  const NgramRows rows = hash_ngrams(g.ngrams, run.tokens.first(position + 1));
+  const NgramRows rows = ngram_rows(run, position);
   for (int head = 0; head < heads; ++head) {
     tensors_->ngrams.heads[head].read(rows[head],
                                       row_of(inputs.ngram_rows, row * heads + head, g.ngrams.row_width));

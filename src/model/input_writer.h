@@ -4,6 +4,8 @@
 #include <span>
 
 #include "model/activations.h"
+#include "model/ngram_hash.h"
+#include "model/placed_image.h"
 #include "model/rotary.h"
 #include "model/weights.h"
 
@@ -15,6 +17,7 @@ struct Run {
   std::span<const Token> tokens;  ///< The whole sequence so far, since n-grams look back.
   int size = 0;                   ///< How many of the last tokens are this step's.
   int drafts = 0;                 ///< How many of the last of those are drafts.
+  std::span<const PlacedImage> images;
 
   [[nodiscard]] int first_position() const { return static_cast<int>(tokens.size()) - size; }
 };
@@ -37,6 +40,7 @@ class InputWriter {
 
  private:
   int place(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
+  [[nodiscard]] NgramRows ngram_rows(const Run& run, int position) const;
 
   const Geometry* geometry_;
   const Tensors* tensors_;

@@ -92,14 +92,14 @@ void Network::give_logits(Forward& pass, const Run& chunk, const Activations& ac
 void Network::read_draft(Forward& pass, const Run& chunk, const Activations& activations,
                          std::span<std::byte> scratch) {
   if (const int begin = chunk.first_position(); begin > 0) {
-    const Run waiting{chunk.sequence, chunk.tokens.subspan(1, begin), 1};
+    const Run waiting{chunk.sequence, chunk.tokens.subspan(1, begin), 1, 0, chunk.images};
     backend_.finish();
     fill_drafts({&waiting, 1});
     backend_.lend_scratch(scratch);
   }
   pass.keep_hidden(chunk.size - 1);
   if (chunk.size == 1) return;
-  const Run cells{chunk.sequence, chunk.tokens.subspan(1), chunk.size - 1};
+  const Run cells{chunk.sequence, chunk.tokens.subspan(1), chunk.size - 1, 0, chunk.images};
   const Inputs inputs(geometry_, chunk.size, input_staging_.get());
   for_each_row(threads_, cells.size, [&](int row) { input_writer_.write_draft(cells, row, inputs, row); });
   backend_.upload(activations.inputs, inputs.rows, sizeof(ops::Row));

@@ -2,13 +2,14 @@
 
 namespace varve::model {
 
-NgramRows hash_ngrams(const NgramShape& shape, std::span<const Token> tokens) {
+NgramRows hash_ngrams(const NgramShape& shape, std::span<const Token> tokens, Token image_token) {
   NgramRows rows{};
   std::uint64_t hash = 0;
   bool ended = false;
   int head = 0;
   for (std::size_t back = 0; back < shape.multipliers.size(); ++back) {
-    const Token token = ended || back >= tokens.size() ? shape.reset_token : tokens[tokens.size() - 1 - back];
+    Token token = ended || back >= tokens.size() ? shape.reset_token : tokens[tokens.size() - 1 - back];
+    if (token < 0) token = image_token;
     hash ^= static_cast<std::uint64_t>(token) * shape.multipliers[back];
     if (back == 0) continue;
     ended = token == shape.reset_token;

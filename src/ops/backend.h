@@ -16,6 +16,7 @@
 #include "ops/linear.h"
 #include "ops/residual.h"
 #include "ops/step.h"
+#include "ops/vision.h"
 
 namespace varve::ops {
 
@@ -107,6 +108,9 @@ class Backend {
   virtual void run(const Step& step, const CommitDrafts& op) = 0;
   virtual void run(const Step& step, const KeepRows& op) = 0;
   virtual void run(const Step& step, const JoinDraft& op) = 0;
+  virtual void run(const Step& step, const LayerNorm& op) = 0;
+  virtual void run(const Step& step, const Gelu& op) = 0;
+  virtual void run(const Step& step, const AttendImage& op) = 0;
   virtual void run(const Step& step, const Lap& op) = 0;
 };
 

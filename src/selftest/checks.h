@@ -46,6 +46,8 @@ void add_product_checks(std::vector<Check>& checks, ops::RowKind kind);
 void add_stream_checks(std::vector<Check>& checks, ops::RowKind kind);
 void add_attention_checks(std::vector<Check>& checks, ops::RowKind kind);
 
+/// Adds those of ops/vision.h.
+void add_vision_checks(std::vector<Check>& checks);
 /// Adds those of ops/exact_expert.h.
 void add_exact_checks(std::vector<Check>& checks);
 /// Adds those of ops/offload.h, for a card.

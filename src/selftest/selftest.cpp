@@ -42,6 +42,7 @@ int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& repor
   for (const auto add : {add_product_checks, add_stream_checks, add_attention_checks}) {
     for (const ops::RowKind kind : {ops::RowKind::kGenerated, ops::RowKind::kPrompt}) add(checks, kind);
   }
+  add_vision_checks(checks);
   add_exact_checks(checks);
   if (!backend->is_host()) add_offload_checks(checks);
 

@@ -76,7 +76,7 @@ void begin_answer(Prompt& prompt, const std::string& answer_start) {
 
 }  // namespace
 
-varve::Prompt chat_prompt(const Chat& chat, const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
+Prompt render_chat(const Chat& chat, const ChatTemplate& chat_template) {
   const Json tools = template_tools(chat.tools);
   const Json arguments = chat.template_arguments.empty()
                              ? Json()
@@ -87,7 +87,7 @@ varve::Prompt chat_prompt(const Chat& chat, const ChatTemplate& chat_template, c
                                                               .thinking = template_thinking(chat.thinking),
                                                               .add_generation_prompt = chat.open_reply});
   if (!chat.answer_start.empty()) begin_answer(rendered, chat.answer_start);
-  return {.tokens = rendered.tokens(tokenizer), .in_reasoning = rendered.in_reasoning, .tools = chat.tools};
+  return rendered;
 }
 
 }  // namespace varve::text

@@ -5,7 +5,7 @@
 
 namespace varve::text {
 
-/// Puts a chat into the JSON that templates read, renders it and tokenizes it. This is Model::prompt.
-varve::Prompt chat_prompt(const Chat& chat, const ChatTemplate& chat_template, const Tokenizer& tokenizer);
+/// Puts a chat into the JSON that templates read, and renders it.
+Prompt render_chat(const Chat& chat, const ChatTemplate& chat_template);
 
 }  // namespace varve::text

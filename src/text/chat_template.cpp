@@ -81,6 +81,15 @@ Prompt ChatTemplate::render(const Json& messages, const ChatOptions& options) co
           .in_reasoning = in_reasoning};
 }
 
+std::vector<Token> Prompt::tokens(const Tokenizer& tokenizer, Span part) const {
+  std::vector<Span> trusted;
+  for (auto span = std::ranges::upper_bound(template_spans, part.begin, {}, &Span::end);
+       span != template_spans.end() && span->begin < part.end; ++span)
+    trusted.push_back(
+        {std::max(span->begin, part.begin) - part.begin, std::min(span->end, part.end) - part.begin});
+  return tokenizer.encode(std::string_view(text).substr(part.begin, part.end - part.begin), trusted);
+}
+
 ChatTemplate read_chat_template(const gguf::ModelFile& file, const Tokenizer& tokenizer) {
   const auto source = file.metadata().find<std::string_view>("tokenizer.chat_template");
   if (!source || source->empty()) {

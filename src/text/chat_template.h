@@ -35,6 +35,8 @@ struct Prompt {
   [[nodiscard]] std::vector<Token> tokens(const Tokenizer& tokenizer) const {
     return tokenizer.encode(text, template_spans);
   }
+  /// The same for a part of the text.
+  [[nodiscard]] std::vector<Token> tokens(const Tokenizer& tokenizer, Span part) const;
 };
 
 /// A model's Jinja chat template, rendered as transformers renders it. Threads may share one.

@@ -143,7 +143,7 @@ TEST_F(SavedChats, AFolderThatCannotBeMadeIsRefused) {
 
 TEST(Record, HasTheBytesOfVersion1) {
   const std::vector<Token> tokens{1, 258};
-  const std::vector<engine::Digest> pieces{{7}};
+  const std::vector<Digest> pieces{{7}};
   const std::vector<std::byte> bytes = engine::write_record({9}, tokens, pieces);
   const std::string zeros(15, '\0');
   const std::string body =
@@ -152,7 +152,7 @@ TEST(Record, HasTheBytesOfVersion1) {
   EXPECT_TRUE(std::ranges::equal(std::span(bytes).first(body.size()), std::as_bytes(std::span(body))));
   EXPECT_EQ(engine::read_record(bytes, {9}, tokens), pieces);
   EXPECT_EQ(engine::read_record(bytes, {8}, tokens), std::nullopt);
-  EXPECT_EQ(engine::to_hex(engine::digest_of({})), "99aa06d3014798d86001c324468d497f");
+  EXPECT_EQ(to_hex(digest_of({})), "99aa06d3014798d86001c324468d497f");
 }
 
 }  // namespace

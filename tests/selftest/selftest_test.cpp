@@ -47,6 +47,11 @@ class SpoiledBackend final : public ops::HostBackend {
   void run(const Step& step, const ops::Attend& op) override { run(step, op, {op.output, kShortestRow}); }
   void run(const Step& step, const ops::Route& op) override { run(step, op, {op.routing.weights, 1}); }
   void run(const Step& step, const ops::Experts& op) override { run(step, op, {op.output, kShortestRow}); }
+  void run(const Step& step, const ops::LayerNorm& op) override { run(step, op, {op.output, kShortestRow}); }
+  void run(const Step& step, const ops::Gelu& op) override { run(step, op, {op.values, kShortestRow}); }
+  void run(const Step& step, const ops::AttendImage& op) override {
+    run(step, op, {op.output, kShortestRow});
+  }
   /// Two rows take the first blocks, whatever their scores.
   void run(const Step& step, const ops::SelectBlocks& op) override {
     cpu_->run(step, op);

@@ -6,7 +6,7 @@ varve_test(server SOURCES agent_cases_test.cpp faults_test.cpp guards_test.cpp r
            USES varve_server_support)
 
 # Varve needs no Python, so these are skipped without it, or without the SDK that they drive.
-foreach(name program cache openai anthropic)
+foreach(name program cache images openai anthropic)
   add_test(NAME serve_${name} COMMAND sh -c "command -v python3 || exit 77; exec python3 -B \"$0\""
                                       ${CMAKE_CURRENT_SOURCE_DIR}/python/${name}_test.py)
   set_tests_properties(serve_${name} PROPERTIES LABELS server SKIP_RETURN_CODE 77 TIMEOUT 600

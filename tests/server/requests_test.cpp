@@ -91,7 +91,7 @@ TEST_F(Requests, AFieldThatIsWrongOrCannotBeHonouredIsNamed) {
            {kChat, R"("messages":[])", "messages"},
            {kChat, R"("messages":[null])", "messages[0].role"},
            {kChat, R"("messages":[{"role":"user","content":5}])", "messages[0].content"},
-           {kChat, R"("messages":[{"role":"user","content":[{"type":"image_url"}]}])",
+           {kChat, R"("messages":[{"role":"user","content":[{"type":"input_audio"}]}])",
             "messages[0].content[0].type"},
            {kChat, R"("tools":[{"function":{"name":"a>b"}}])", "tools[0].function.name"},
            {kChat, R"("tools":[{"function":{"name":"f","parameters":[]}}])", "tools[0].function.parameters"},
@@ -346,11 +346,12 @@ TEST_F(Requests, ControlTokensInMessagesAndResultsStayText) {
             3);
 }
 
-TEST_F(Requests, AToolsImageBecomesANote) {
-  EXPECT_THAT(server.prompt_for(kMessages.path, R"({"messages":[{"role":"user","content":[
-    {"type":"tool_result","is_error":true,"content":[{"type":"image"}]},{"type":"text","text":"Next."}]}]})"),
-              HasSubstr("Error: [image left out: only text can be read]\n</tool_response><|im_end|>\n"
-                        "<|im_start|>user\nNext."));
+TEST_F(Requests, AToolsSoundBecomesANote) {
+  EXPECT_THAT(
+      server.prompt_for(kMessages.path, R"({"messages":[{"role":"user","content":[
+    {"type":"tool_result","is_error":true,"content":[{"type":"audio"}]},{"type":"text","text":"Next."}]}]})"),
+      HasSubstr("Error: [audio left out: only text and images can be read]\n</tool_response><|im_end|>\n"
+                "<|im_start|>user\nNext."));
 }
 
 TEST_F(Requests, ALastAssistantMessageIsContinued) {

@@ -134,7 +134,7 @@ TEST_P(ModelTemplate, AReplySentBackGivesTheTokensThatTheModelWrote) {
   const std::vector<std::string> texts{"", "007", "    x = 1\n", "\u4E16 \"q\"", call("f", {{"z", "1"}})};
   std::vector<Token> tokens;
   for (std::size_t turn = 0; turn < 10; ++turn) {
-    const std::vector<Token> prompt = chat_prompt(chat, *chat_, *tokenizer_).tokens;
+    const std::vector<Token> prompt = render_chat(chat, *chat_).tokens(*tokenizer_);
     ASSERT_EQ(std::ranges::mismatch(tokens, prompt).in1, tokens.end()) << turn;
     const std::string calls = call("f", {{"z", texts[turn % texts.size()]}, {"a", R"([1, {"b": true}])"}}) +
                               (turn % 3 == 0 ? "\n" + call("f") : "");

@@ -17,6 +17,9 @@ void run(Workspace& workspace, const ops::Step& step, const ops::Attend& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::Route& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::Experts& op);
 void run(Workspace& workspace, const ops::Step& step, const ops::CommitDrafts& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::LayerNorm& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::Gelu& op);
+void run(Workspace& workspace, const ops::Step& step, const ops::AttendImage& op);
 
 ops::DeviceLimits measure_limits(ThreadPool& pool, ops::Backend& memory, std::int64_t room);
 

@@ -19,8 +19,9 @@ std::vector<int> turn_starts(const text::Tokenizer& tokenizer, std::span<const T
   std::vector<int> turns;
   for (int position = 1; position < std::ssize(prompt); ++position) {
     const Token token = prompt[position - 1];
-    if (std::cmp_less(token, tokenizer.size()) && tokenizer.type(token) == text::TokenType::kControl &&
-        !tokenizer.is_stop(token))
+    const bool frames_image = prompt[position] < 0 || (position > 1 && prompt[position - 2] < 0);
+    if (token >= 0 && !frames_image && std::cmp_less(token, tokenizer.size()) &&
+        tokenizer.type(token) == text::TokenType::kControl && !tokenizer.is_stop(token))
       turns.push_back(position);
   }
   return turns;

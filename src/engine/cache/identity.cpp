@@ -30,4 +30,10 @@ Digest cache_identity(const gguf::ModelFile& file, const model::Geometry& geomet
   return digest_of(std::as_bytes(std::span(text)));
 }
 
+Digest file_identity(const gguf::ModelFile& file) {
+  std::string text;
+  describe(file, text);
+  return digest_of(std::as_bytes(std::span(text)));
+}
+
 }  // namespace varve::engine

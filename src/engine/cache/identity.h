@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/cache/digest.h"
+#include "base/digest.h"
 #include "model/geometry.h"
 #include "ops/kv_cache.h"
 
@@ -10,5 +10,8 @@ namespace varve::engine {
 /// takes the files' sizes and dates, and a sample of every tensor.
 Digest cache_identity(const gguf::ModelFile& file, const model::Geometry& geometry, ops::KvFormat kv_format,
                       bool hc_q8);
+
+/// The same for one file.
+Digest file_identity(const gguf::ModelFile& file);
 
 }  // namespace varve::engine

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "base/digest.h"
 #include "engine/cache/blocks.h"
-#include "engine/cache/digest.h"
 
 namespace varve::engine {
 

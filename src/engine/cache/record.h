@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/cache/digest.h"
+#include "base/digest.h"
 #include "varve/model.h"
 
 namespace varve::engine {

@@ -1,17 +1,13 @@
 #include "engine/drafts/draft_file.h"
 
-#include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <functional>
+#include <limits>
 
+#include "engine/companions.h"
 #include "model/weights.h"
 #include "varve/error.h"
 
 namespace varve::engine {
 namespace {
-
-/// A file that is named less like the model than this is no news if it does not suit.
-constexpr int kLeastLikeness = 4;
 
 model::DraftBlock checked_block(const gguf::ModelFile& file, model::Geometry geometry,
                                 std::shared_ptr<const gguf::ModelFile> own_file) {
@@ -27,36 +23,6 @@ model::DraftBlock open_block(const gguf::ModelFile& file, const model::Geometry&
   return checked_block(file, geometry, std::make_shared<const gguf::ModelFile>(gguf::ModelFile::open(path)));
 }
 
-std::string lower_name(const std::filesystem::path& path) {
-  return boost::to_lower_copy(path.filename().native());
-}
-
-/// How many letters the name after `mtp-` shares with the model's.
-std::ptrdiff_t likeness(const std::filesystem::path& path, const std::filesystem::path& model) {
-  const std::string own = lower_name(model);
-  const std::string name = lower_name(path).substr(std::size("mtp"));
-  return std::ranges::mismatch(own, name).in1 - own.begin();
-}
-
-/// Publishers keep them beside the model, or one folder up, or in a folder `MTP` in either place. Another
-/// model's may lie there too, so those named most like this one come first.
-std::vector<std::filesystem::path> files_near(const std::filesystem::path& model) {
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::absolute(model, error).parent_path();
-  std::vector<std::filesystem::path> paths;
-  for (const auto& place : {folder, folder / "MTP", folder.parent_path(), folder.parent_path() / "MTP"}) {
-    const auto first = std::ssize(paths);
-    for (std::filesystem::directory_iterator entry(place, error), end; !error && entry != end;
-         entry.increment(error)) {
-      const std::string name = lower_name(entry->path());
-      if (name.starts_with("mtp") && name.ends_with(".gguf")) paths.push_back(entry->path());
-    }
-    std::sort(paths.begin() + first, paths.end());
-  }
-  std::ranges::stable_sort(paths, std::greater(), [&](const auto& path) { return likeness(path, model); });
-  return paths;
-}
-
 }  // namespace
 
 std::optional<model::DraftBlock> choose_draft_block(const gguf::ModelFile& file,
@@ -68,15 +34,17 @@ std::optional<model::DraftBlock> choose_draft_block(const gguf::ModelFile& file,
   }
   if (settings.mtp || settings.spec == 1) return std::nullopt;
 
-  std::vector<std::filesystem::path> paths = files_near(file.path());
-  if (!settings.mtp_elsewhere.empty()) paths.push_back(settings.mtp_elsewhere);
-  if (geometry.draft_layers > 0) paths.emplace(paths.begin());
+  constexpr int kSurely = std::numeric_limits<int>::max();
+  std::vector<Companion> places = companions_of(file.path(), "mtp");
+  if (!settings.mtp_elsewhere.empty()) places.push_back({settings.mtp_elsewhere, kSurely});
+  if (geometry.draft_layers > 0) places.insert(places.begin(), {"", kSurely});
   std::vector<std::string> problems;
-  for (const std::filesystem::path& path : paths) {
+  for (const Companion& place : places) {
     try {
-      return path.empty() ? checked_block(file, geometry, nullptr) : open_block(file, geometry, path);
+      return place.path.empty() ? checked_block(file, geometry, nullptr)
+                                : open_block(file, geometry, place.path);
     } catch (const Error& error) {
-      if (path.empty() || likeness(path, file.path()) >= kLeastLikeness) problems.push_back(error.cause());
+      if (place.is_named_for_model()) problems.push_back(error.cause());
     }
   }
   if (!problems.empty())

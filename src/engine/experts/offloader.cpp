@@ -146,14 +146,14 @@ void Offloader::lend_above(std::int64_t slots_start) {
 void Offloader::serve_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start,
                            FunctionRef<void()> read) {
   hand_off_.await_idle();
-  const std::int64_t buffer_bytes = Streamer::buffer_bytes(shape_, rows);
+  const std::int64_t buffer_bytes = rows > 0 ? Streamer::buffer_bytes(shape_, rows) : 0;
   const int buffers = workspace_start - pages_end >= 2 * buffer_bytes ? 2 : 1;
   const std::int64_t first_byte = workspace_start - buffers * buffer_bytes;
   complete_admissions();
   confine(pages_end, first_byte);
   is_in_pass_ = true;
   try {
-    streamer_.begin(rows, first_byte, buffers, link_bytes_per_second_);
+    if (rows > 0) streamer_.begin(rows, first_byte, buffers, link_bytes_per_second_);
     read();
     card_.finish();
   } catch (...) {
@@ -162,7 +162,7 @@ void Offloader::serve_pass(int rows, std::int64_t pages_end, std::int64_t worksp
     throw;
   }
   is_in_pass_ = false;
-  streamer_.end();
+  if (rows > 0) streamer_.end();
 }
 
 void Offloader::give_orders(int rows) {

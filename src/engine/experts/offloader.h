@@ -35,7 +35,7 @@ class Offloader final : public model::ExpertSource {
   void lend_above(std::int64_t slots_start);
 
   /// Serves the pass of a prompt that `read` runs, which keeps the pool from `workspace_start` on. Steps may
-  /// come between its layers, and then leave the cache as it is.
+  /// come between its layers, and then leave the cache as it is. With no rows, it only lends the room.
   void serve_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start, FunctionRef<void()> read);
   /// Serves the step of generated rows that `start` queues. On return the card has finished.
   void serve_step(int rows, std::int64_t pages_end, std::int64_t slots_start, FunctionRef<void()> start);

@@ -5,7 +5,10 @@
 namespace varve::engine {
 
 void Roster::leave(Tenant& tenant) {
-  if (tenant.sequence != Tenant::kWaiting) runner_->sequence(tenant.sequence).clear();
+  if (tenant.sequence != Tenant::kWaiting) {
+    runner_->sequence(tenant.sequence).clear();
+    runner_->sequence(tenant.sequence).images = {};
+  }
   std::erase(tenants_, &tenant);
 }
 
@@ -40,6 +43,7 @@ bool Roster::admit(Tenant& tenant) {
     if (std::ranges::find(tenants_, sequence, &Tenant::sequence) != tenants_.end()) continue;
     tenant.sequence = sequence;
     tenant.pages = pages;
+    runner_->sequence(sequence).images = tenant.images;
     return true;
   }
   return false;

@@ -13,6 +13,7 @@ struct Tenant {
 
   std::span<const Token> prompt;
   int most_tokens = 0;  ///< That its sequence can come to hold.
+  std::span<const model::PlacedImage> images;
   int sequence = kWaiting;
   int pages = 0;  ///< That it has been granted, wherever they now lie.
   std::vector<int> cuts;

@@ -18,8 +18,8 @@ struct Stream {
   Tenant& tenant;
   Responder& responder;
   Caller& caller;
+  Lookup lookup;
   int cached_tokens = 0;
-  Lookup lookup{tenant.prompt};
 
   std::atomic<bool> is_over = false;     ///< With `finish` or `error`.
   std::atomic<bool> is_stalled = false;  ///< The last round had no room for it.

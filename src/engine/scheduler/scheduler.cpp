@@ -139,8 +139,32 @@ void Scheduler::read_pass(Tenant& tenant, int end, PassOrder order, Turn& turn,
   runner_.read_pass(tenant.sequence, tenant.prompt.first(end), order);
 }
 
+/// Embeds the images that soon follow `position`. Returns how far the prompt can then be read.
+int Scheduler::see_ahead(Tenant& tenant, Gallery& gallery, Caller& caller, int position) {
+  const int size = static_cast<int>(tenant.prompt.size());
+  const int horizon = round_up(position + Gallery::kReach, runner_.capacity().chunk);
+  gallery.forget_before(position);
+  while (model::PlacedImage* image = gallery.first_unseen(position)) {
+    if (image->begin >= horizon) return horizon;
+    const image::Pixels pixels = gallery.pixels(*image);
+    const bool is_seen = retry(caller, [&](Turn& turn) {
+      if (!roster_.lodge(tenant, size)) return false;
+      tenant.is_in_pass = true;
+      const boost::scope::scope_exit end_pass([&] { tenant.is_in_pass = false; });
+      image->embeddings = runner_.embed(tenant.sequence, pixels, [&] {
+        turn.step_aside([&] {
+          if (!caller.keeps_waiting()) throw StoppedMidPass();
+        });
+      });
+      return true;
+    });
+    if (!is_seen) throw StoppedMidPass();
+  }
+  return size;
+}
+
 /// Up to the last cut. Returns false if that was cancelled.
-bool Scheduler::read(Tenant& tenant, Caller& caller, int cached_tokens) try {
+bool Scheduler::read(Tenant& tenant, Gallery& gallery, Caller& caller, int cached_tokens) try {
   const int size = static_cast<int>(tenant.prompt.size());
   const auto report = [&](int position) {
     return caller.tell(
@@ -149,13 +173,17 @@ bool Scheduler::read(Tenant& tenant, Caller& caller, int cached_tokens) try {
   PassOrder order{.cuts = tenant.cuts};
   if (caches_prompts_) order.keep = [this](const CheckpointRef& checkpoint) { keep(checkpoint); };
   int length = cached_tokens;
-  const auto next_pass = [&](Turn& turn) {
-    if (!roster_.lodge(tenant, size)) return false;
-    read_pass(tenant, tenant.cuts.back(), order, turn, report);
-    length = runner_.length(tenant.sequence);
-    return true;
-  };
-  while (report(length) && !tenant.cuts.empty() && length < tenant.cuts.back()) retry(caller, next_pass);
+  while (report(length)) {
+    const int end =
+        std::min(see_ahead(tenant, gallery, caller, length), tenant.cuts.empty() ? 0 : tenant.cuts.back());
+    if (length >= end) break;
+    retry(caller, [&](Turn& turn) {
+      if (!roster_.lodge(tenant, size)) return false;
+      read_pass(tenant, end, order, turn, report);
+      length = runner_.length(tenant.sequence);
+      return true;
+    });
+  }
   return !caller.has_cancelled();
 } catch (const StoppedMidPass&) {
   with_runner([&] { runner_.sequence(tenant.sequence).clear(); });
@@ -184,20 +212,22 @@ void Scheduler::mark_branch(Tenant& tenant, Caller& caller, int position) {
     const PassOrder order{.cuts = {&position, 1},
                           .keep = [this](const CheckpointRef& checkpoint) { keep(checkpoint); }};
     const int rest = position - runner_.length(tenant.sequence);
-    if (rest > 0 && rest <= runner_.capacity().chunk && roster_.lodge(tenant, position))
+    const model::PlacedImage* image = model::last_image(tenant.images, position - 1);
+    const bool has_image = image != nullptr && image->end() > position - rest;
+    if (rest > 0 && rest <= runner_.capacity().chunk && !has_image && roster_.lodge(tenant, position))
       read_pass(tenant, position, order, turn, [](int /*position*/) { return true; });
     return true;
   });
 }
 
-Reply Scheduler::generate(const Request& request, Responder& responder, Caller& caller) {
+Reply Scheduler::generate(const Request& request, Gallery& gallery, Responder& responder, Caller& caller) {
   const int context = runner_.capacity().context;
   const int size = static_cast<int>(request.prompt.tokens.size());
-  Tenant tenant{request.prompt.tokens,
-                size + std::min(request.max_tokens.value_or(context) - 1, context - size)};
+  Tenant tenant{gallery.tokens(), size + std::min(request.max_tokens.value_or(context) - 1, context - size),
+                gallery.images()};
   const Stay stay(*this, tenant);
   Start start;
-  Stream stream{tenant, responder, caller};
+  Stream stream{tenant, responder, caller, Lookup(request.prompt.tokens)};
   try {
     responder.prepare();
     const bool is_admitted = retry(caller, [&](Turn& turn) {
@@ -205,7 +235,7 @@ Reply Scheduler::generate(const Request& request, Responder& responder, Caller& 
       return tenant.sequence != Tenant::kWaiting && roster_.lodge(tenant, size);
     });
     stream.cached_tokens = start.cached_tokens;
-    if (is_admitted && read(tenant, caller, start.cached_tokens)) follow(stream);
+    if (is_admitted && read(tenant, gallery, caller, start.cached_tokens)) follow(stream);
     if (stream.error) std::rethrow_exception(stream.error);
     if (is_admitted) with_runner([&] { save(tenant.sequence); });
   } catch (...) {
@@ -226,11 +256,11 @@ Reply Scheduler::generate(const Request& request, Responder& responder, Caller& 
   return reply;
 }
 
-void Scheduler::evaluate(std::span<const Token> prompt, const LogitHandler& on_logits) {
-  const int size = static_cast<int>(prompt.size());
+void Scheduler::evaluate(Gallery& gallery, const LogitHandler& on_logits) {
+  const int size = static_cast<int>(gallery.tokens().size());
   const EventHandler patient = [](const Event& /*event*/) { return true; };
   Caller caller(patient);
-  Tenant tenant{prompt, size};
+  Tenant tenant{gallery.tokens(), size, gallery.images()};
   const Stay stay(*this, tenant);
   retry(caller,
         [&](Turn& /*turn*/) { return roster_.admit(tenant) && runner_.restore(tenant.sequence, nullptr); });
@@ -239,10 +269,12 @@ void Scheduler::evaluate(std::span<const Token> prompt, const LogitHandler& on_l
   const PassOrder order{.logits_from = 0, .sink = [&](int position, std::span<float> logits) {
                           is_wanted = is_wanted && on_logits(position, logits) && position + 1 < size;
                         }};
-  while (is_wanted) {
+  for (int length = 0; is_wanted;) {
+    const int end = see_ahead(tenant, gallery, caller, length);
     retry(caller, [&](Turn& turn) {
       if (!roster_.lodge(tenant, size)) return false;
-      read_pass(tenant, size, order, turn, [](int /*position*/) { return true; });
+      read_pass(tenant, end, order, turn, [](int /*position*/) { return true; });
+      length = runner_.length(tenant.sequence);
       return true;
     });
   }

@@ -6,6 +6,7 @@
 #include "base/turnstile.h"
 #include "engine/cache/archive.h"
 #include "engine/cache/prompt_cache.h"
+#include "engine/images/gallery.h"
 #include "engine/scheduler/rounds.h"
 #include "varve/engine.h"
 
@@ -29,8 +30,8 @@ class Scheduler {
 
   /// The request has been checked, and the responder tells the caller's recorder. A failure drops the
   /// checkpoints that the request came from.
-  Reply generate(const Request& request, Responder& responder, Caller& caller);
-  void evaluate(std::span<const Token> prompt, const LogitHandler& on_logits);
+  Reply generate(const Request& request, Gallery& gallery, Responder& responder, Caller& caller);
+  void evaluate(Gallery& gallery, const LogitHandler& on_logits);
 
   /// Has the runner to itself.
   void with_runner(FunctionRef<void()> work);
@@ -47,7 +48,8 @@ class Scheduler {
 
   bool retry(Caller& caller, FunctionRef<bool(Turn&)> attempt);
   Start resume(Tenant& tenant, Turn& turn);
-  bool read(Tenant& tenant, Caller& caller, int cached_tokens);
+  int see_ahead(Tenant& tenant, Gallery& gallery, Caller& caller, int position);
+  bool read(Tenant& tenant, Gallery& gallery, Caller& caller, int cached_tokens);
   void read_pass(Tenant& tenant, int end, PassOrder order, Turn& turn, FunctionRef<bool(int)> report);
   void follow(Stream& stream);
   void mark_branch(Tenant& tenant, Caller& caller, int position);

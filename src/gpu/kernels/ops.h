@@ -21,6 +21,9 @@ void launch(Context& context, const ops::Step& step, const ops::Experts& op);
 void launch(Context& context, const ops::Step& step, const ops::CommitDrafts& op);
 void launch(Context& context, const ops::Step& step, const ops::KeepRows& op);
 void launch(Context& context, const ops::Step& step, const ops::JoinDraft& op);
+void launch(Context& context, const ops::Step& step, const ops::LayerNorm& op);
+void launch(Context& context, const ops::Step& step, const ops::Gelu& op);
+void launch(Context& context, const ops::Step& step, const ops::AttendImage& op);
 void launch(Context& context, const ops::Step& step, const ops::Lap& op);
 
 ops::DeviceLimits measure_limits(Stream& stream, std::int64_t room);

@@ -103,6 +103,13 @@ VARVE_DEVICE float row_sum(float value) {
   return value;
 }
 
+VARVE_DEVICE float row_max(float value) {
+  VARVE_UNROLL
+  for (int mask = Sums::kLanesPerRow / 2; mask > 0; mask /= 2)
+    value = fmaxf(value, shuffle_xor(value, mask * Sums::kShareDistance));
+  return value;
+}
+
 /// The sum over the block, for every thread. `slots` has a float for each wave, and is in use until the next
 /// barrier.
 VARVE_DEVICE float block_sum(float value, float* slots) {

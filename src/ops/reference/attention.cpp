@@ -9,17 +9,6 @@ using namespace reference;
 
 namespace {
 
-Vector rotated(Vector x, std::span<const float> rotation) {
-  const std::size_t pairs = rotation.size() / 2;
-  for (std::size_t i = 0; i < pairs; ++i) {
-    const float first = x[i];
-    const float second = x[i + pairs];
-    x[i] = first * rotation[i] - second * rotation[i + pairs];
-    x[i + pairs] = first * rotation[i + pairs] + second * rotation[i];
-  }
-  return x;
-}
-
 void store(const Cells& cells, int cell, Vector x) {
   change_basis(cells.encoding, x);
   encode(cells.encoding, x, cells.codes(cell), cells.scales(cell));

@@ -23,6 +23,17 @@ Vector normalised(std::span<const float> x, const float* gain, float epsilon) {
   return result;
 }
 
+Vector rotated(Vector x, std::span<const float> rotation) {
+  const std::size_t pairs = rotation.size() / 2;
+  for (std::size_t i = 0; i < pairs; ++i) {
+    const float first = x[i];
+    const float second = x[i + pairs];
+    x[i] = first * rotation[i] - second * rotation[i + pairs];
+    x[i + pairs] = first * rotation[i + pairs] + second * rotation[i];
+  }
+  return x;
+}
+
 void softmax(std::span<float> x) {
   const float peak = std::ranges::max(x);
   for (float& value : x) value = std::exp(value - peak);

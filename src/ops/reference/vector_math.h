@@ -29,6 +29,9 @@ void add_scaled(std::span<float> sum, float weight, std::span<const float> x);
 /// N(x) * gain
 Vector normalised(std::span<const float> x, const float* gain, float epsilon);
 
+/// rope(x), for a row of a Rotation's table.
+Vector rotated(Vector x, std::span<const float> rotation);
+
 void softmax(std::span<float> x);
 
 /// The indices of the `count` largest scores, best first. A tie goes to the lower index, and NaN ranks last.

@@ -14,7 +14,7 @@ void require_function(const Field& entry) {
   entry["type"].unsupported("send functions here, or use /v1/responses");
 }
 
-Message read_one_message(const Field& entry) {
+Message read_one_message(const Field& entry, Chat& chat) {
   Message message{.role = entry["role"].string()};
   if (message.role == "developer") message.role = "system";
   if (message.role == "assistant") {
@@ -31,7 +31,8 @@ Message read_one_message(const Field& entry) {
   } else if (message.role != "system" && message.role != "user") {
     entry["role"].unsupported("send system, developer, user, assistant or tool");
   }
-  message.content = read_text(entry["content"], message.role == "tool" ? Speaker::kTool : Speaker::kPerson);
+  message.content =
+      read_content(entry["content"], chat, message.role == "tool" ? Speaker::kTool : Speaker::kPerson);
   return message;
 }
 
@@ -141,7 +142,7 @@ Job read_openai_chat(const Field& body) {
   refuse_unserved_chat_fields(body);
   Job job = read_common(body);
   for (const Field& entry : body["messages"].required().items()) {
-    job.chat.messages.push_back(read_one_message(entry));
+    job.chat.messages.push_back(read_one_message(entry, job.chat));
   }
   if (job.chat.messages.empty()) body["messages"].refuse("is empty", "send at least one message");
   job.chat.open_reply = body["add_generation_prompt"].boolean_or(true);

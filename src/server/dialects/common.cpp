@@ -71,14 +71,6 @@ void read_template_arguments(const Field& arguments, Job& job) {
   if (!passed.is_empty()) job.chat.template_arguments = passed.text();
 }
 
-std::string read_document(const Field& part, Speaker speaker) {
-  const Field source = part["source"];
-  std::string text = part["title"].string_or("");
-  append_part(text, part["context"].string_or(""));
-  append_part(text, source["data"] ? source["data"].string() : read_text(source["content"], speaker));
-  return text;
-}
-
 }  // namespace
 
 Job read_common(const Field& body) {
@@ -209,36 +201,6 @@ std::string past_arguments(const Field& arguments) {
   if (arguments.is_object()) return arguments.object_text();
   std::string text = arguments.string_or("");
   return is_json_object(text) ? text : "{}";
-}
-
-std::string read_text(const Field& content, Speaker speaker) {
-  if (!content) return {};
-  if (!content.is_array()) return content.string();
-  std::string text;
-  for (const Field& part : content.items()) append_part(text, read_part(part, speaker));
-  return text;
-}
-
-std::string read_part(const Field& part, Speaker speaker) {
-  if (part.is_string()) return part.string();
-  const std::string type = part["type"].string_or("text");
-  if (type == "text" || type.ends_with("_text")) return part["text"].string();
-  if (type == "refusal") return part["refusal"].string();
-  if (type == "search_result") {
-    return std::format("{} ({})\n{}", part["title"].string_or(""), part["source"].string_or(""),
-                       read_text(part["content"], speaker));
-  }
-  if (type == "document") {
-    const std::string source = part["source"]["type"].string();
-    if (source == "text" || source == "content") return read_document(part, speaker);
-  }
-  if (speaker == Speaker::kPerson) part["type"].unsupported("the server reads only text");
-  return "[" + type + " left out: only text can be read]";
-}
-
-void append_part(std::string& text, std::string_view part) {
-  if (!text.empty() && !part.empty()) text += "\n\n";
-  text += part;
 }
 
 std::vector<Token> read_tokens(const Field& tokens, const Model& model) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/dialects/content.h"
 #include "server/job.h"
 #include "server/json.h"
 
@@ -44,15 +45,6 @@ void allow_only(const std::vector<std::string>& names, Job& job);
 /// The arguments of a call in the history. Those of a call that was cut short become {}: the client will
 /// send them with every turn, and refusing them would end its session.
 std::string past_arguments(const Field& arguments);
-
-enum class Speaker : std::uint8_t { kPerson, kTool };
-
-/// A string, or a list of typed parts. A person's image or file is refused. A tool's is replaced with a note,
-/// since no one chose to send it and the session could not go on.
-std::string read_text(const Field& content, Speaker speaker = Speaker::kPerson);
-std::string read_part(const Field& part, Speaker speaker);
-/// Joins parts with a blank line.
-void append_part(std::string& text, std::string_view part);
 
 /// A list of token ids that the model has.
 std::vector<Token> read_tokens(const Field& tokens, const Model& model);

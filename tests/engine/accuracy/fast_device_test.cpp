@@ -7,6 +7,7 @@
 #include "engine/accuracy/bounds.h"
 #include "engine/support/crowd.h"
 #include "engine/support/placements.h"
+#include "engine/support/vision.h"
 #include "gpu/backend.h"
 #include "support/fixtures.h"
 
@@ -46,6 +47,12 @@ TEST_P(FastDevice, GeneratedRowsIgnoreTheirCompany) {
     SCOPED_TRACE(name);
     expect_rows_ignore_company(fixture(name), open(), 61);
   }
+}
+
+TEST_P(FastDevice, SeesImagesAsTransformersDoes) {
+  EXPECT_LE(tower_error(open()), GetParam() == "cpu" ? kInt8TowerBound : kF16TowerBound);
+  EXPECT_LE(median(vision_errors({.device = GetParam(), .context = 256})), kOtherModelBound);
+  if (GetParam() != "cpu") expect_tower_to_leave_experts_whole(open);
 }
 
 TEST_P(FastDevice, DraftsAsTheTraceDoes) {

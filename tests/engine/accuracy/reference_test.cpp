@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "engine/support/loaded_model.h"
+#include "engine/support/vision.h"
 #include "support/fixtures.h"
 
 namespace varve::test {
@@ -52,6 +53,16 @@ TEST(ReferenceDrafts, MatchTheTraceWithTheirOwnEmbeddingAndHead) {
   if (!extra_fixture("mtp-tiny-flash-Q8_0.gguf"))
     GTEST_SKIP() << "set VARVE_EXTRA_FIXTURES to a folder with mtp-tiny-flash-Q8_0";
   EXPECT_LE(std::ranges::max(draft_errors(reference_device(), 17, "Q8_0")), 1e-3F);
+}
+
+TEST(ReferenceImages, MatchTransformersFromPixelsToLogits) {
+  EXPECT_LE(tower_error(reference_device()), 1e-5);
+  for (const int prefill : {1, 48, 512}) {
+    const float error =
+        std::ranges::max(vision_errors({.device = "reference", .context = 256, .prefill = prefill}));
+    std::cout << "largest error with images: " << error << '\n';
+    EXPECT_LE(error, 1e-3);
+  }
 }
 
 }  // namespace

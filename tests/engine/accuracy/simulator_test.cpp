@@ -5,6 +5,7 @@
 
 #include "engine/accuracy/bounds.h"
 #include "engine/support/loaded_model.h"
+#include "engine/support/vision.h"
 #include "support/fixtures.h"
 
 namespace varve::test {
@@ -42,6 +43,12 @@ TEST(SimulatedModel, GeneratedRowsIgnoreTheirCompany) {
 
 TEST(SimulatedModel, DraftsAsTheTraceDoes) {
   EXPECT_LE(median(draft_errors(simulator(), 45)), kTinyFlashQ4Bound);
+}
+
+TEST(SimulatedModel, EmbedsAnImageAsTransformersDoes) { EXPECT_LE(tower_error(simulator()), kF16TowerBound); }
+
+TEST(SimulatedModel, LendsTheTowerTheRoomOfItsExperts) {
+  expect_tower_to_leave_experts_whole([] { return simulator(); });
 }
 
 struct SimulatedAmdModel : testing::TestWithParam<gpu::Simulator> {};

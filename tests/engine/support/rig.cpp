@@ -31,7 +31,8 @@ Outcome Rig::ask(const Request& request, const EventHandler& on_event) {
   engine::Responder responder({&tokenizer, &masks, model.vocabulary(), tokenizer.unused_tokens()}, request,
                               engine::sampling_rules(request.sampling, model::Architecture::kQwen4Exp, false),
                               caller.recorder());
-  outcome.reply = scheduler.generate(request, responder, caller);
+  engine::Gallery gallery(request.prompt, vision);
+  outcome.reply = scheduler.generate(request, gallery, responder, caller);
   return outcome;
 }
 

@@ -39,6 +39,7 @@ class Rig {
   LoadedModel model;
   text::Tokenizer tokenizer;
   text::MaskCompiler masks{tokenizer};
+  engine::Vision vision{{}, tokenizer};
   engine::Scheduler scheduler;
 };
 

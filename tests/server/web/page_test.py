@@ -18,6 +18,7 @@ except ImportError:
     sys.exit(SKIPPED)
 
 DEMO = Path(__file__).resolve().parents[3] / "demo/tiny-flash-Q4.gguf"
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 PHONE = {"viewport": {"width": 390, "height": 780}, "is_mobile": True, "has_touch": True}
 
 
@@ -222,6 +223,31 @@ class PageTest(unittest.TestCase):
         expect(self.page.get_by_label("Edit the message")).to_be_focused()
         keyboard.press("Escape")
         expect(self.button("Edit")).to_be_focused()
+
+    def test_sends_and_keeps_pasted_dropped_and_picked_images(self) -> None:
+        self.visit(self.programs / "echo_server", FIXTURES / "vision/micro-vision.gguf")
+        hand_over = """([kind, bytes, type]) => {
+          const data = new DataTransfer();
+          data.items.add(new File([new Uint8Array(bytes)], kind, { type }));
+          const event = kind === "paste" ? new ClipboardEvent(kind, { clipboardData: data, bubbles: true })
+                                         : new DragEvent(kind, { dataTransfer: data, bubbles: true });
+          document.getElementById("input").dispatchEvent(event);
+        }"""
+        for kind, name, media in (("paste", "rgb.png", "image/png"), ("drop", "rgb.jpg", "image/jpeg")):
+            self.page.evaluate(hand_over, [kind, list((FIXTURES / "images" / name).read_bytes()), media])
+        self.page.locator("#picker").set_input_files([FIXTURES / "images" / name for name in ("lossy.webp", "l.png")])
+        self.button("Remove l.png").click()
+        self.page.evaluate(hand_over, ["drop", [0], "application/pdf"])
+        expect(self.page.locator("#notice")).to_contain_text("not a JPEG, PNG or WebP")
+        expect(self.say("Which?")).to_contain_text("<|vision_end|>Which?")
+        sent = self.contents()[0]
+        self.assertEqual(len(sent), 4)
+
+        self.page.reload()
+        expect(self.page.locator("article.user img")).to_have_count(3)
+        expect(self.page.locator("article.user img").last).to_have_js_property("naturalWidth", 21)
+        self.say("And now?")
+        self.assertEqual(self.contents()[0], sent)
 
     def test_fits_a_phone(self) -> None:
         self.visit(**PHONE)

@@ -3,6 +3,7 @@
 import { streamChat } from "./api.js";
 import { byId, notify } from "./dom.js";
 import { MessageView } from "./message.js";
+import { deletePictures, keepPicture } from "./pictures.js";
 import { requestFor } from "./settings.js";
 import { saveChat } from "./store.js";
 
@@ -38,10 +39,10 @@ export function open(next) {
   chat.messages.forEach(show);
 }
 
-/** False if a reply is still being written. */
-export function send(content) {
+/** Takes images as data: URLs. False if a reply is still being written. */
+export function send(content, urls) {
   if (running) return false;
-  add({ role: "user", content });
+  add({ role: "user", content, images: urls.length > 0 ? urls.map(keepPicture) : undefined });
   reply();
   return true;
 }
@@ -62,6 +63,7 @@ function add(message) {
 
 function dropFrom(index) {
   stop();
+  deletePictures(chat.messages.slice(index + 1));
   chat.messages.length = index;
   for (const article of [...list.children].slice(index)) article.remove();
 }
@@ -75,7 +77,8 @@ function show(message, index) {
     edit(content) {
       if (message.role === "user") {
         dropFrom(index);
-        send(content);
+        add({ ...message, content });
+        reply();
       } else {
         message.content = content;
         view.update();
@@ -121,7 +124,7 @@ async function reply() {
 
   let firstAt, tokens, finish;
   try {
-    for await (const chunk of streamChat(body, connection.signal)) {
+    for await (const chunk of streamChat(await body, connection.signal)) {
       if (connection.signal.aborted) return;
       const { delta = {}, finish_reason: reason } = chunk.choices[0] ?? {};
       message.content += delta.content ?? "";

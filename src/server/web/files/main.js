@@ -1,6 +1,7 @@
 // Starts the page, and runs its frame: the composer, the list of chats and the two sides.
 
 import { request } from "./api.js";
+import { attached, clearAttached, startAttachments } from "./attachments.js";
 import { currentChat, open, send, startConversation, stop } from "./conversation.js";
 import { byId, element, fitToText, makeComposer, notify } from "./dom.js";
 import { startLivePanel } from "./live.js";
@@ -26,7 +27,7 @@ function closeOverlays() {
 
 function listChats() {
   const entry = (chat) => {
-    const title = chat.messages[0].content.trim().slice(0, 80);
+    const title = chat.messages[0].content.trim().slice(0, 80) || "An image";
     const opener = element("button", { className: "open", title, onclick: () => pick(chat.id) }, title);
     opener.ariaCurrent = chat.id === currentChat().id;
     const remover = element("button", { className: "delete", ariaLabel: `Delete "${title}"` }, "×");
@@ -75,7 +76,8 @@ byId("new-chat").onclick = () => pick();
 byId("stop").onclick = stop;
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  if (input.value.trim() === "" || !send(input.value)) return;
+  if ((input.value.trim() === "" && attached().length === 0) || !send(input.value, attached())) return;
+  clearAttached();
   input.value = "";
   fitToText(input);
 };
@@ -89,6 +91,7 @@ addEventListener("storage", listChats);
 makeComposer(input);
 arrangeSides();
 startSettings();
+startAttachments();
 startConversation(listChats);
 openChat(location.hash.slice(1));
 startLivePanel();

@@ -2,6 +2,7 @@
 
 import { byId, copy, fitToText, fromTemplate, makeComposer } from "./dom.js";
 import { MarkdownView } from "./markdown.js";
+import { pictureView } from "./pictures.js";
 
 export class MessageView {
   element = fromTemplate("message-template");
@@ -17,6 +18,7 @@ export class MessageView {
     this.element.className = message.role;
     this.element.ariaLabel = message.role === "user" ? "You" : "The model";
     this.element.onclick = (event) => this.#clicked(event.target);
+    this.#part(".pictures").append(...(message.images ?? []).map(pictureView));
     this.update();
   }
 

@@ -1,6 +1,7 @@
 // The settings dialog. Its fields are named as the request's are, and an empty one is left to the model.
 
 import { byId } from "./dom.js";
+import { loadPicture } from "./pictures.js";
 import { load, save } from "./store.js";
 
 const form = byId("settings").querySelector("form");
@@ -27,11 +28,16 @@ export function startSettings() {
   byId("open-settings").onclick = () => byId("settings").showModal();
 }
 
+async function turnFor({ role, content, reasoning, images = [] }) {
+  const urls = (await Promise.all(images.map(loadPicture))).filter(Boolean);
+  const parts = [...urls.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text: content }];
+  return { role, content: urls.length > 0 ? parts : content, reasoning_content: reasoning || undefined };
+}
+
 /** The body of the request that continues these messages. */
-export function requestFor(messages) {
+export async function requestFor(messages) {
   const { system, theme, ...sampling } = values();
-  const turns = messages
-    .filter((message) => message.content || message.reasoning)
-    .map(({ role, content, reasoning }) => ({ role, content, reasoning_content: reasoning || undefined }));
+  const said = messages.filter((message) => message.content || message.reasoning || message.images);
+  const turns = await Promise.all(said.map(turnFor));
   return { ...sampling, model: "varve", messages: system ? [{ role: "system", content: system }, ...turns] : turns };
 }

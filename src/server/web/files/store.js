@@ -1,9 +1,11 @@
 // What the browser keeps. Each chat is a record of its own, so two tabs do not overwrite each other's.
 //
 // A record is {version, value}. One of another version, or a damaged one, is left as it is and not shown.
-// Version 1 of a chat is {id, updated, messages: [{role, content, reasoning?, facts?, problem?}]}.
+// Version 1 of a chat is {id, updated, messages: [{role, content, images?, reasoning?, facts?, problem?}]}.
+// `images` has ids of pictures.js.
 
 import { notify } from "./dom.js";
+import { deletePictures } from "./pictures.js";
 
 const VERSION = 1;
 const CHAT = "varve.chat.";
@@ -33,7 +35,10 @@ function storedNames() {
   }
 }
 
-const isMessage = (message) => ["user", "assistant"].includes(message?.role) && typeof message.content === "string";
+const isMessage = (message) =>
+  ["user", "assistant"].includes(message?.role) &&
+  typeof message.content === "string" &&
+  Array.isArray(message.images ?? []);
 const isChat = (chat) => Array.isArray(chat?.messages) && chat.messages.length > 0 && chat.messages.every(isMessage);
 
 /** The latest first. */
@@ -44,4 +49,8 @@ export function loadChats() {
 
 export const newChat = () => ({ id: crypto.getRandomValues(new Uint32Array(2)).join("-"), messages: [] });
 export const saveChat = (chat) => save(CHAT + chat.id, Object.assign(chat, { updated: Date.now() }));
-export const deleteChat = (chat) => localStorage.removeItem(CHAT + chat.id);
+
+export function deleteChat(chat) {
+  localStorage.removeItem(CHAT + chat.id);
+  deletePictures(chat.messages);
+}

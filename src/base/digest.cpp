@@ -1,10 +1,10 @@
-#include "engine/cache/digest.h"
+#include "base/digest.h"
 
 #include <algorithm>
 #include <boost/hash2/xxh3.hpp>
 #include <format>
 
-namespace varve::engine {
+namespace varve {
 
 Digest digest_of(std::span<const std::byte> bytes) {
   boost::hash2::xxh3_128 hash;
@@ -20,4 +20,4 @@ std::string to_hex(const Digest& digest) {
   return text;
 }
 
-}  // namespace varve::engine
+}  // namespace varve

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "model/geometry.h"
+
+namespace varve::engine {
+
+struct TowerChoice {
+  std::optional<model::TowerShape> tower;
+  std::string lack;  ///< Why there is none.
+
+  /// Throws, with that reason, if there is none.
+  [[nodiscard]] const model::TowerShape& required() const;
+};
+
+/// `mmproj` is as Model takes it. Throws if it names a file that does not suit the model.
+TowerChoice choose_tower(const gguf::ModelFile& file, const model::Geometry& geometry,
+                         const std::optional<std::filesystem::path>& mmproj);
+
+}  // namespace varve::engine

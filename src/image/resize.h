@@ -1,0 +1,14 @@
+#pragma once
+
+#include "image/pixels.h"
+
+namespace varve::image {
+
+/// The size that the models were trained to see an image at: each side a multiple of `step`, about the same
+/// shape, and an area within the bounds.
+Size fitted(Size size, int step, std::int64_t least_area, std::int64_t most_area);
+
+/// Bicubic, and smoothed where it shrinks. It goes across and then down, and rounds as Pillow does.
+Pixels resized(Pixels pixels, Size size);
+
+}  // namespace varve::image

@@ -1,0 +1,162 @@
+#include "model/vision/tower.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "model/vision/patches.h"
+#include "model/vision/tower_file.h"
+
+namespace varve::model {
+namespace {
+
+/// The tower's arrays on the device, and its ops on them.
+class TowerPass {
+ public:
+  TowerPass(const TowerShape& shape, int patches, std::byte* memory)
+      : shape_(&shape), patches_{ops::RowKind::kPrompt, patches}, arena_(memory) {
+    const auto rows = [&](int width) { return arena_.take(std::int64_t{patches} * width); };
+    const int widest = round_up(std::max({3 * shape.width, shape.hidden_width, shape.patch_values()}), 128);
+    weights = arena_.take<std::byte>(stage_bytes(shape));
+    rotation_ = rows(shape.width / shape.heads);
+    residual_ = rows(shape.width);
+    normed_ = rows(shape.width);
+    write_ = rows(std::max(shape.width, ceil_div(shape.output_width, TowerShape::kTokenPatches)));
+    wide_ = rows(widest);
+    // A card rounds a product's input, or the heads, to f16.
+    const std::size_t scratch_bytes = std::size_t{2} * round_up(patches, 128) *
+                                      std::max(widest, 3 * shape.heads * ops::AttendImage::kMaxHeadWidth);
+    if (auto* start = arena_.take<std::byte>(static_cast<std::int64_t>(scratch_bytes)))
+      scratch = {start, scratch_bytes};
+  }
+
+  [[nodiscard]] std::int64_t bytes() const { return arena_.bytes(); }
+
+  void begin(ops::Backend& backend, const Patches& patches) {
+    backend_ = &backend;
+    const std::size_t column_bytes = sizeof(float) * patches.count;
+    backend.upload(wide_, patches.values.get(), column_bytes * shape_->patch_values());
+    backend.upload(residual_, patches.positions.get(), column_bytes * shape_->width);
+    backend.upload(rotation_, patches.rotation.get(), column_bytes * shape_->width / shape_->heads);
+    backend.finish();
+  }
+
+  void run(const StemStage& stage) { add_and_norm(wide_, stage.patches, stage.next_norm); }
+
+  void run(const BlockStage& stage) {
+    multiply(patches_, normed_, stage.qkv, wide_);
+    backend_->run(patches_, ops::AttendImage{.heads = shape_->heads,
+                                             .rotation = {shape_->width / shape_->heads / 2, rotation_},
+                                             .qkv = wide_,
+                                             .bias = stage.qkv.bias,
+                                             .output = normed_});
+    add_and_norm(normed_, stage.output, stage.norm);
+    activate(patches_, stage.up, ops::Gelu::Form::kTanh);
+    add_and_norm(wide_, stage.down, stage.next_norm);
+  }
+
+  void run(const MergerStage& stage) {
+    activate(tokens(), stage.up, ops::Gelu::Form::kErf);
+    multiply(tokens(), wide_, stage.down, write_);
+    last_bias_ = stage.down.bias;
+  }
+
+  std::vector<float> result() {
+    const std::size_t width = shape_->output_width;
+    std::vector<float> rows(tokens().size * width);
+    std::vector<float> bias(width);
+    backend_->download(rows.data(), write_, std::span(rows).size_bytes());
+    backend_->download(bias.data(), last_bias_, std::span(bias).size_bytes());
+    backend_->finish();
+    for (auto row = rows.begin(); row != rows.end();)
+      row = std::transform(bias.begin(), bias.end(), row, row, std::plus());
+    return rows;
+  }
+
+  std::byte* weights;
+  std::span<std::byte> scratch;
+
+ private:
+  [[nodiscard]] ops::Step tokens() const {
+    return {patches_.kind, patches_.size / TowerShape::kTokenPatches};
+  }
+
+  void multiply(const ops::Step& step, const float* input, const Affine& product, float* output) {
+    const ops::Projection projection{product.weights, output};
+    backend_->run(step, ops::Linear{input, {&projection, 1}});
+  }
+
+  void activate(const ops::Step& step, const Affine& product, ops::Gelu::Form form) {
+    multiply(step, normed_, product, wide_);
+    backend_->run(step, ops::Gelu{form, product.weights.rows, product.bias, wide_});
+  }
+
+  void add_and_norm(const float* input, const Affine& product, const LayerNormWeights& norm) {
+    multiply(patches_, input, product, write_);
+    backend_->run(patches_, ops::LayerNorm{.width = shape_->width,
+                                           .epsilon = shape_->epsilon,
+                                           .residual = residual_,
+                                           .write = write_,
+                                           .write_bias = product.bias,
+                                           .gain = norm.gain,
+                                           .bias = norm.bias,
+                                           .output = normed_});
+  }
+
+  const TowerShape* shape_;
+  ops::Step patches_;
+  Arena arena_;
+  ops::Backend* backend_ = nullptr;
+  float* rotation_;
+  float* residual_;
+  float* normed_;
+  float* write_;
+  float* wide_;
+  const float* last_bias_ = nullptr;
+};
+
+}  // namespace
+
+std::int64_t Tower::workspace_bytes(const TowerShape& shape, int tokens) {
+  return TowerPass(shape, tokens * TowerShape::kTokenPatches, nullptr).bytes();
+}
+
+std::int64_t Tower::host_bytes(const TowerShape& shape) {
+  const std::int64_t patches = std::int64_t{TowerShape::kMostTokens} * TowerShape::kTokenPatches;
+  return 2 * stage_bytes(shape) +
+         quant::bytes_of(quant::Type::F32,
+                         patches * (shape.patch_values() + shape.width + shape.width / shape.heads));
+}
+
+Tower::Tower(const TowerShape& shape, ops::Backend& backend, ThreadPool& threads)
+    : shape_(&shape),
+      backend_(&backend),
+      threads_(&threads),
+      stage_bytes_(stage_bytes(shape)),
+      staging_(backend.allocate_staging(2 * stage_bytes_)) {}
+
+std::vector<float> Tower::embed(const image::Pixels& pixels, std::byte* workspace,
+                                FunctionRef<void()> between) {
+  const TowerShape& shape = *shape_;
+  TowerPass pass(shape, static_cast<int>(pixels.size.area() / shape.patch_side / shape.patch_side),
+                 workspace);
+  pass.begin(*backend_, Patches(shape, pixels, *threads_));
+
+  int stages = 0;
+  const auto run = [&]<class Stage>(std::type_identity<Stage> /*stage*/, auto... index) {
+    Parcel parcel(*shape.file, pass.weights);
+    const Stage stage(shape, parcel, index...);
+    std::byte* const packed = staging_.get() + stages++ % 2 * stage_bytes_;
+    parcel.pack(packed, *threads_);
+    backend_->finish();
+    between();
+    backend_->lend_scratch(pass.scratch);
+    backend_->upload(pass.weights, packed, parcel.bytes());
+    pass.run(stage);
+  };
+  run(std::type_identity<StemStage>());
+  for (int block = 0; block < shape.blocks; ++block) run(std::type_identity<BlockStage>(), block);
+  run(std::type_identity<MergerStage>());
+  return pass.result();
+}
+
+}  // namespace varve::model

@@ -1,0 +1,112 @@
+#include "model/vision/tower_file.h"
+
+#include <algorithm>
+#include <format>
+#include <tuple>
+
+#include "model/keys.h"
+#include "model/vision/patches.h"
+#include "ops/vision.h"
+
+namespace varve::model {
+namespace {
+
+Affine affine(Parcel& parcel, const std::string& stem, int columns, int rows) {
+  return {parcel.matrix(stem + ".weight", columns, rows), parcel.vector(stem + ".bias", rows)};
+}
+
+LayerNormWeights norm_named(const TowerShape& shape, Parcel& parcel, const std::string& stem) {
+  return {parcel.vector(stem + ".weight", shape.width), parcel.vector(stem + ".bias", shape.width)};
+}
+
+std::string in_block(int index, const char* stem) { return std::format("v.blk.{}.{}", index, stem); }
+
+LayerNormWeights norm_before(const TowerShape& shape, Parcel& parcel, int block) {
+  return norm_named(shape, parcel, block < shape.blocks ? in_block(block, "ln1") : "v.post_ln");
+}
+
+/// A still image stands for both frames of a video's patch, so their matrices add up.
+Affine patch_product(const TowerShape& shape, Parcel& parcel) {
+  const float* sum = parcel.floats({"v.patch_embd.weight", "v.patch_embd.weight.1"},
+                                   {shape.patch_side, shape.patch_side, 3, shape.width});
+  return {{reinterpret_cast<const std::uint8_t*>(sum), quant::Type::F32, shape.width, shape.patch_values()},
+          parcel.vector("v.patch_embd.bias", shape.width)};
+}
+
+std::array<float, 3> read_colours(const Keys& keys, const std::string& key, float lowest) {
+  const auto values = keys.list<float>(key, 3);
+  keys.require(std::ranges::all_of(values, [&](float value) { return value >= lowest && value <= 1; }), key,
+               std::format("numbers from {} to 1", lowest));
+  return {values[0], values[1], values[2]};
+}
+
+}  // namespace
+
+StemStage::StemStage(const TowerShape& shape, Parcel& parcel)
+    : patches(patch_product(shape, parcel)), next_norm(norm_before(shape, parcel, 0)) {}
+
+BlockStage::BlockStage(const TowerShape& shape, Parcel& parcel, int index)
+    : qkv(affine(parcel, in_block(index, "attn_qkv"), shape.width, 3 * shape.width)),
+      output(affine(parcel, in_block(index, "attn_out"), shape.width, shape.width)),
+      norm(norm_named(shape, parcel, in_block(index, "ln2"))),
+      up(affine(parcel, in_block(index, "ffn_up"), shape.width, shape.hidden_width)),
+      down(affine(parcel, in_block(index, "ffn_down"), shape.hidden_width, shape.width)),
+      next_norm(norm_before(shape, parcel, index + 1)) {}
+
+MergerStage::MergerStage(const TowerShape& shape, Parcel& parcel)
+    : up(affine(parcel, "mm.0", TowerShape::kTokenPatches * shape.width,
+                TowerShape::kTokenPatches * shape.width)),
+      down(affine(parcel, "mm.2", TowerShape::kTokenPatches * shape.width, shape.output_width)) {}
+
+std::int64_t stage_bytes(const TowerShape& shape) {
+  const auto measure = [&]<class Stage>(std::type_identity<Stage> /*stage*/, auto... index) {
+    Parcel parcel(*shape.file, nullptr);
+    std::ignore = Stage(shape, parcel, index...);
+    return parcel.bytes();
+  };
+  std::int64_t most =
+      std::max(measure(std::type_identity<StemStage>()), measure(std::type_identity<MergerStage>()));
+  for (int block = 0; block < shape.blocks; ++block)
+    most = std::max(most, measure(std::type_identity<BlockStage>(), block));
+  return most;
+}
+
+TowerShape read_tower(std::shared_ptr<const gguf::ModelFile> file, const Geometry& geometry) {
+  constexpr const char* kRemedy = "give --mmproj the mmproj-*.gguf that is published with this model";
+  const Keys clip(file->metadata(), "clip");
+  if (!clip.has("projector_type")) throw Error(file->name() + " is not an mmproj file", kRemedy);
+  clip.require(clip.get<std::string_view>("projector_type") == "qwen3vl_merger", "projector_type",
+               "qwen3vl_merger");
+
+  const Keys keys(file->metadata(), "clip.vision");
+  TowerShape shape{.blocks = keys.integer("block_count", 1, 256),
+                   .width = keys.width("embedding_length", 1 << 13),
+                   .hidden_width = keys.integer("feed_forward_length", 1, 1 << 15),
+                   .heads = keys.integer("attention.head_count", 1, 128),
+                   .patch_side = keys.integer("patch_size", 8, 32),
+                   .output_width = keys.width("projection_dim"),
+                   .epsilon = keys.positive("attention.layer_norm_epsilon"),
+                   .mean = read_colours(keys, "image_mean", 0),
+                   .deviation = read_colours(keys, "image_std", 0.001F)};
+  if (shape.output_width != geometry.width) {
+    throw Error(std::format("{} is for a model of width {}, and this one's is {}", file->name(),
+                            shape.output_width, geometry.width),
+                kRemedy);
+  }
+  keys.require(shape.patch_side % 8 == 0, "patch_size", "a multiple of 8");
+  keys.require(keys.get<int>("spatial_merge_size") == TowerShape::kMerge, "spatial_merge_size", "2");
+  keys.require(
+      shape.width % (4 * shape.heads) == 0 && shape.width <= shape.heads * ops::AttendImage::kMaxHeadWidth,
+      "attention.head_count",
+      std::format("such that a head's width is a multiple of 4, up to {}", ops::AttendImage::kMaxHeadWidth));
+  if (const std::string key = "is_deepstack_layers"; keys.has(key))
+    keys.require(std::ranges::none_of(keys.get<std::vector<bool>>(key), std::identity()), key, "all false");
+  shape.table_side = keys.integer("image_size", shape.patch_side, 1 << 13) / shape.patch_side;
+  require_shape(*file, file->tensor(kPositionTable),
+                {shape.width, std::int64_t{shape.table_side} * shape.table_side, 1, 1});
+  shape.file = std::move(file);
+  stage_bytes(shape);
+  return shape;
+}
+
+}  // namespace varve::model

@@ -1,0 +1,54 @@
+// An mmproj file: its keys, and its tensors in the stages that the tower runs in.
+#pragma once
+
+#include <memory>
+
+#include "model/geometry.h"
+#include "model/vision/parcel.h"
+
+namespace varve::model {
+
+/// Checks every key and tensor, and that the tower suits the model of `geometry`. Reads no weights.
+TowerShape read_tower(std::shared_ptr<const gguf::ModelFile> file, const Geometry& geometry);
+
+struct Affine {
+  ops::Matrix weights;
+  const float* bias = nullptr;
+};
+
+struct LayerNormWeights {
+  const float* gain = nullptr;
+  const float* bias = nullptr;
+};
+
+// Each of the first two ends with the norm that the next stage starts with, since that adds its last bias.
+
+struct StemStage {
+  StemStage(const TowerShape& shape, Parcel& parcel);
+
+  Affine patches;
+  LayerNormWeights next_norm;
+};
+
+struct BlockStage {
+  BlockStage(const TowerShape& shape, Parcel& parcel, int index);
+
+  Affine qkv;
+  Affine output;
+  LayerNormWeights norm;
+  Affine up;
+  Affine down;
+  LayerNormWeights next_norm;
+};
+
+struct MergerStage {
+  MergerStage(const TowerShape& shape, Parcel& parcel);
+
+  Affine up;
+  Affine down;
+};
+
+/// Of the largest stage.
+std::int64_t stage_bytes(const TowerShape& shape);
+
+}  // namespace varve::model
