@@ -7,6 +7,7 @@ cmake_dependent_option(VARVE_TESTS "Build the tests and the kernel benchmarks" $
                        VARVE_PROGRAMS OFF)
 option(VARVE_CUDA "Build the CUDA back end" OFF)
 option(VARVE_HIP "Build the HIP back end, for AMD cards" OFF)
+option(VARVE_MPI "Let the program run across hosts, under Open MPI" OFF)
 option(VARVE_FUZZ "Build the fuzz targets; needs clang" OFF)
 set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -6,13 +6,13 @@ set(private_libraries lib/varve)
 # Left to itself, CMake pads a program's search path with empty entries, and those mean the working folder.
 set(bundled "$ORIGIN/../${private_libraries}")
 set(search_path ${bundled})
-# ROCm's folder comes last, since it may be the system's, with an older libstdc++.
-set(rocm_libraries "")
-if(VARVE_HIP)
-  cmake_path(GET VARVE_HIP_LIBRARY PARENT_PATH rocm_libraries)
-  string(APPEND search_path :${rocm_libraries})
-endif()
-set(build_search_path ${bundled} ${CMAKE_BUILD_RPATH} ${rocm_libraries})
+# The folders of ROCm and MPI come last, since they may be the system's, with an older libstdc++.
+set(build_search_path ${bundled} ${CMAKE_BUILD_RPATH})
+foreach(library ${VARVE_HIP_LIBRARY} ${MPI_mpi_LIBRARY})
+  cmake_path(GET library PARENT_PATH folder)
+  string(APPEND search_path :${folder})
+  list(APPEND build_search_path ${folder})
+endforeach()
 set_target_properties(varve varve-pull PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
                                                   INSTALL_RPATH "${build_search_path}")
 
@@ -24,9 +24,9 @@ endforeach()
 if(POLICY CMP0207)
   install(CODE "cmake_policy(SET CMP0207 NEW)" COMPONENT programs)
 endif()
-# A card's driver and ROCm belong to the machine that has the card.
+# A card's driver and ROCm belong to the machine that has the card, and MPI's library to its mpirun.
 install(RUNTIME_DEPENDENCY_SET needed DESTINATION ${private_libraries} COMPONENT programs
-        PRE_EXCLUDE_REGEXES "^libcuda\\." "^libamdhip64\\." POST_EXCLUDE_REGEXES "^(/usr)?/lib(64)?/")
+        PRE_EXCLUDE_REGEXES "^libcuda\\." "^libamdhip64\\." "^libmpi\\." POST_EXCLUDE_REGEXES "^(/usr)?/lib(64)?/")
 
 # The line editor's ncurses needs these wherever it goes.
 if(EXISTS ${libedit_PREFIX}/share/terminfo AND NOT libedit_PREFIX STREQUAL /usr)

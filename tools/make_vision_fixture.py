@@ -74,12 +74,12 @@ def write_random_tower(tower: Any, rng: np.random.Generator) -> None:
     micro.add_keys(writer, "clip.vision", keys)
     for parameter, weights in tower.named_parameters():
         name, kind = locate(parameter)
-        values = rng.standard_normal(tuple(weights.shape))
-        if values.ndim == 1 or "position" in name:
-            values = 0.3 * values + (values.ndim == 1 and name.endswith("weight"))
+        noise = rng.standard_normal(tuple(weights.shape))
+        if noise.ndim == 1 or "position" in name:
+            noise = 0.3 * noise + (noise.ndim == 1 and name.endswith("weight"))
         else:
-            values *= (2 if "qkv" in name else 1) / math.sqrt(values[0].size)
-        values = micro.rounded(values.astype(np.float32), kind)
+            noise *= (2 if "qkv" in name else 1) / math.sqrt(noise[0].size)
+        values = micro.rounded(noise.astype(np.float32), kind)
         weights.data = torch.from_numpy(values.copy())
         if name == "v.patch_embd.weight":
             micro.add_tensor(writer, name, values[:, :, 0], kind)

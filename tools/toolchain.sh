@@ -132,17 +132,32 @@ installed_nvcc() {
   ((version >= 1208 && (version < 1300 || driver >= cuda_13_driver))) && echo "$nvcc"
 }
 
+# ensure_extra FOLDER WHAT PACKAGE... installs packages that only some builds need.
+ensure_extra() {
+  local folder=$1 what=$2
+  shift 2
+  [[ $(cat "$folder/installed-at" 2>/dev/null) != "$folder" ]] || return 0
+  say "installing $what into ${folder#"$root"/}"
+  create_environment "$folder" --override-channels --channel conda-forge "$@" >&2
+  echo "$folder" >"$folder/installed-at"
+}
+
 # Prints the path of conda-forge's nvcc for the driver of major version $1, installing it if need be.
 conda_nvcc() {
   local driver=${1:-$cuda_13_driver} version=13.0
   ((driver >= cuda_13_driver)) || version=12.9
-  local folder=$cache/cuda-$version
-  if [[ $(cat "$folder/installed-at" 2>/dev/null) != "$folder" ]]; then
-    say "installing the CUDA $version compiler into ${folder#"$root"/}"
-    create_environment "$folder" --override-channels --channel conda-forge "cuda-nvcc=$version" gxx_linux-64=14.4 >&2
-    echo "$folder" >"$folder/installed-at"
-  fi
-  echo "$folder/bin/nvcc"
+  ensure_extra "$cache/cuda-$version" "the CUDA $version compiler" "cuda-nvcc=$version" gxx_linux-64=14.4
+  echo "$cache/cuda-$version/bin/nvcc"
+}
+
+ensure_mpi() { ensure_extra "$cache/openmpi" "Open MPI" openmpi=5.0; }
+
+# Adds to `options` what builds against conda-forge's Open MPI, installing it if need be.
+mpi_options() {
+  ensure_mpi
+  say "building for several hosts: start Varve with $cache/openmpi/bin/mpirun"
+  options+=(-DVARVE_MPI=ON -DMPI_SKIP_COMPILER_WRAPPER=ON -DMPI_CXX_SKIP_MPICXX=ON -DMPI_CXX_LIB_NAMES=mpi
+    "-DMPI_CXX_HEADER_DIR=$cache/openmpi/include" "-DMPI_mpi_LIBRARY=$cache/openmpi/lib/libmpi.so")
 }
 
 # cuda_options NVCC ARCHITECTURES adds to `options`.
@@ -245,10 +260,11 @@ configure() {
   local options=(-G Ninja -S "$root" -B "$folder" --log-level=WARNING
     "-DCMAKE_MAKE_PROGRAM=$toolchain/bin/ninja" "-DCMAKE_CXX_COMPILER=$compiler"
     "-DCMAKE_PREFIX_PATH=$toolchain" "-DCMAKE_BUILD_RPATH=$toolchain/lib" "-DPKG_CONFIG_EXECUTABLE=$toolchain/bin/pkg-config")
-  fingerprint=$(echo "${options[*]}" && declare -f "$chooser" && cat "$lock_file" && machine_fingerprint)
+  fingerprint=$(echo "${options[*]}" && declare -f "$chooser" && echo "${VARVE_MPI:-}" && cat "$lock_file" && machine_fingerprint)
   [[ -f $folder/CMakeCache.txt && $(cat "$folder/fingerprint" 2>/dev/null) == "$fingerprint" ]] && return
   rm -f "$folder/fingerprint"
   "$chooser"
+  [[ ${VARVE_MPI:-0} == 0 ]] || mpi_options
   "$toolchain/bin/cmake" --fresh -Wno-unused-cli "${options[@]}"
   # Packaged headers keep their old dates, so ninja would not see that they changed.
   "$toolchain/bin/ninja" -C "$folder" -t clean >/dev/null

@@ -36,9 +36,7 @@ class Trial {
         geometry_(model::read_geometry(file_)),
         device_{.threads = std::make_unique<ThreadPool>(ThreadPool::default_threads()),
                 .backend = std::make_unique<VariantBackend>(0)},
-        runner_(file_, geometry_,
-                {{.context = context, .chunk = 4096, .kv_format = ops::KvFormat::kInt8, .hc_q8 = true}},
-                device_, [](std::int64_t /*bytes*/) {}) {}
+        runner_(file_, geometry_, whole_model(context)) {}
 
   /// Returns false if arms that should have the same bits gave different tokens.
   bool compare(const Pair& pair, int prompt_size, int outputs) {
@@ -63,6 +61,16 @@ class Trial {
   }
 
  private:
+  std::vector<std::unique_ptr<engine::Stage>> whole_model(int context) {
+    const model::Capacity capacity{
+        .context = context, .chunk = 4096, .kv_format = ops::KvFormat::kInt8, .hc_q8 = true};
+    std::vector<std::unique_ptr<engine::Stage>> stages;
+    stages.push_back(std::make_unique<engine::LocalStage>(file_,
+                                                          engine::StageLayout(file_, geometry_, capacity, {}),
+                                                          device_, "", [](std::int64_t /*bytes*/) {}));
+    return stages;
+  }
+
   Token read(Variant variant, std::span<const Token> prompt) {
     dynamic_cast<VariantBackend&>(*device_.backend).choose(variant);
     runner_.restore(0, {});

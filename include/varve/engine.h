@@ -15,6 +15,7 @@ namespace varve {
 
 struct Settings {
   /// "auto" (the first card if there is one, else the CPU), "cpu", "cuda:N", or "reference": naive float32.
+  /// Several cards, as in "cuda:0,cuda:1", share the layers.
   std::string device = "auto";
   int threads = 0;  ///< 0 is one for each physical core.
   int context = 0;  ///< Tokens in a prompt and its reply. 0 is as many as fit, up to 131,072.

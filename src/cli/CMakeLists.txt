@@ -3,9 +3,16 @@ find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
+if(VARVE_MPI)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  varve_layer(ranks SOURCES ranks/with_mpi.cpp USES varve_base PRIVATE MPI::MPI_CXX)
+else()
+  varve_layer(ranks SOURCES ranks/without_mpi.cpp USES varve_base)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(varve ${sources})
-target_link_libraries(varve PRIVATE varve_hub varve_server varve_selftest CLI11::CLI11 nlohmann_json::nlohmann_json
+target_link_libraries(varve PRIVATE varve_hub varve_ranks varve_server varve_selftest CLI11::CLI11 nlohmann_json::nlohmann_json
                                     PkgConfig::libedit)
 add_dependencies(varve varve-pull)
 set_source_files_properties(arguments.cpp selftest.cpp PROPERTIES COMPILE_DEFINITIONS VARVE_VERSION="${PROJECT_VERSION}")

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/across_hosts.h"
 #include "cli/commands.h"
 #include "cli/demo_model.h"
 #include "cli/installation.h"
@@ -49,8 +50,9 @@ constexpr const char* kEngineGroup = "Engine";
 
 void add_device_flags(CLI::App& command, Settings& settings) {
   command
-      .add_option("--device", settings.device,
-                  "auto, cpu, cuda:N, hip:N, or reference for naive float32 [auto]")
+      .add_option(
+          "--device", settings.device,
+          "auto, cpu, cuda:N, hip:N, several cards with commas, or reference for naive float32 [auto]")
       ->group(kEngineGroup);
   add_count(command, "--threads", settings.threads, 1, "CPU threads [one for each physical core]")
       ->group(kEngineGroup);
@@ -287,6 +289,9 @@ std::vector<std::pair<CLI::App*, Command>> add_commands(CLI::App& app, Arguments
                                    const std::string& help) -> CLI::App& {
     CLI::App& command = add(name, run, help);
     add_engine_flags(command, arguments.settings);
+    add_count(command, "--rank-timeout", arguments.rank_timeout, 1,
+              "Under mpirun, seconds until a silent rank counts as lost [30]")
+        ->group(kEngineGroup);
     if (run != logits && run != perplexity) add_mmproj_flag(command, arguments);
     return command;
   };
@@ -362,7 +367,8 @@ int run_command_line(int argc, const char* const* argv) {
       settings.parallel = 1;
     if (run == logits || run == perplexity) settings.spec = 1;
     if (command->get_option_no_throw("--mmproj") == nullptr || arguments.serve.stdio) arguments.mmproj = "";
-    return run(arguments);
+    return command->get_option_no_throw("--rank-timeout") != nullptr ? run_across_hosts(run, arguments)
+                                                                     : run(arguments);
   }
   std::cerr << app.help();
   return kExitUsage;

@@ -19,6 +19,7 @@ struct Arguments {
   std::filesystem::path model;
   std::optional<std::filesystem::path> mmproj;
   Settings settings;
+  int rank_timeout = 30;
 
   struct {
     std::optional<std::string> prompt;

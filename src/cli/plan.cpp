@@ -70,9 +70,12 @@ std::string kv_name(const engine::Plan& plan) {
   return engine::name_of(plan.capacity.kv_format.value_or(ops::KvFormat::kF16));
 }
 
-void print_plan_json(const std::string& model, const engine::Machine& machine, const engine::Plan& plan) {
+Json plan_json(const std::string& model, const engine::StagePlan& stage) {
+  const auto& [machine, geometry, plan] = stage;
   Json all{{"model", model},
            {"device", machine.description},
+           {"first_layer", geometry.earlier_layers},
+           {"layers", geometry.layers.size()},
            {"threads", plan.threads},
            {"context", plan.capacity.context},
            {"prefill", plan.capacity.chunk},
@@ -92,7 +95,7 @@ void print_plan_json(const std::string& model, const engine::Machine& machine, c
     for (const Part& part : memory.parts) entry["parts"][part.key] = part.bytes;
   }
   all["notes"] = plan.notes;
-  std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  return all;
 }
 
 void print_plan(const std::string& model, const engine::Machine& machine, const engine::Plan& plan) {
@@ -122,8 +125,21 @@ int plan(const Arguments& arguments) {
   const gguf::ModelFile file = gguf::ModelFile::open(arguments.model);
   model::Geometry geometry = model::read_geometry(file);
   geometry.tower = engine::choose_tower(file, geometry, arguments.mmproj).tower;
-  const auto [machine, chosen] = engine::preview_plan(file, geometry, arguments.settings);
-  (arguments.plan.json ? print_plan_json : print_plan)(file.name(), machine, chosen);
+  const std::vector<engine::StagePlan> stages =
+      engine::preview_plan(file, geometry, arguments.settings).stages;
+  Json all;
+  for (const engine::StagePlan& stage : stages) {
+    const int first = stage.geometry.earlier_layers;
+    const std::string part = std::format("{}layers {} to {} of ", first > 0 ? "\n" : "", first,
+                                         first + std::ssize(stage.geometry.layers) - 1);
+    if (!arguments.plan.json)
+      print_plan((stages.size() > 1 ? part : "") + file.name(), stage.machine, stage.plan);
+    all["stages"].push_back(plan_json(file.name(), stage));
+  }
+  if (arguments.plan.json)
+    std::cout
+        << (stages.size() > 1 ? all : all["stages"][0]).dump(2, ' ', false, Json::error_handler_t::replace)
+        << '\n';
   return 0;
 }
 

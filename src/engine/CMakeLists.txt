@@ -1,5 +1,6 @@
 find_package(Boost REQUIRED CONFIG)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp drafts/*.cpp experts/*.cpp images/*.cpp scheduler/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp drafts/*.cpp experts/*.cpp hosts/*.cpp images/*.cpp
+     scheduler/*.cpp stages/*.cpp)
 # The hand-off's test compiles these again, for ThreadSanitizer.
 set_source_files_properties(experts/cpu_experts.cpp experts/hand_off.cpp experts/offloader.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)

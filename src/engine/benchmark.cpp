@@ -5,6 +5,7 @@
 #include <format>
 #include <limits>
 
+#include "engine/hosts/host.h"
 #include "engine/images/mmproj.h"
 #include "engine/loader.h"
 #include "engine/settings.h"
@@ -64,6 +65,15 @@ Settings with_room_for(Settings settings, int longest, int depth) {
   return settings;
 }
 
+void measure_limits(BenchmarkReport& report, Device& device, const Plan& expected) {
+  ops::Backend& backend = *device.backend;
+  const std::int64_t host_room = (expected.ram_limit - expected.host.program) / 2;
+  report.limits = backend.measure_limits(
+      backend.is_host() ? host_room : expected.device.total() - expected.device.driver);
+  if (expected.placement.home == Placement::Home::kCached)
+    report.cache = {.host_bytes_per_second = device.helper().measure_limits(host_room).read_bytes_per_second};
+}
+
 }  // namespace
 
 BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settings,
@@ -87,7 +97,11 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
   settings.prompt_cache = tests.depth > 0;
   check_settings(settings, geometry, file.name());
 
-  Device device = open_device(DeviceChoice::parse(settings.device), settings.threads);
+  std::vector<Device> devices = open_devices(DeviceChoice::parse_list(settings.device), settings.threads);
+  const bool is_split = devices.size() + other_hosts().size() > 1;
+  if (is_split && tests.phases)
+    throw Error("--phases times one device", "leave it out, or name one with --device");
+  Device& device = devices[0];
   ops::Backend& backend = *device.backend;
   const auto sample_vram = [&] {
     if (backend.is_host()) return;
@@ -98,16 +112,12 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
 
   // The limits come first, in memory that the model is to have.
   const double opening_seconds = seconds_since(start);
-  const Plan expected = choose_plan(file, geometry, settings, machine_of(device)).plan;
-  const std::int64_t host_room = (expected.ram_limit - expected.host.program) / 2;
-  report.limits = backend.measure_limits(
-      backend.is_host() ? host_room : expected.device.total() - expected.device.driver);
-  if (expected.placement.home == Placement::Home::kCached) {
-    report.cache = {.host_bytes_per_second = device.helper().measure_limits(host_room).read_bytes_per_second};
-  }
+  if (!is_split)
+    measure_limits(report, device,
+                   choose_plan(file, geometry, settings, machines_of(devices, false)).stages[0].plan);
 
   const Clock::time_point load_start = Clock::now();
-  const Loaded loaded = load_model(file, geometry, settings, device, [&](const Event& event) {
+  const Loaded loaded = load_model(file, geometry, settings, devices, [&](const Event& event) {
     sample_vram();
     on_event(event);
   });
@@ -115,11 +125,11 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
   const model::Capacity& capacity = loaded.plan.capacity;
   const ops::KvFormat kv_format = capacity.kv_format.value_or(backend.kv_format());
   const Offloader* offloader = loaded.runner->offloader();
-  report.device = device.description();
+  report.device = describe_devices(devices);
   report.threads = loaded.plan.threads;
   report.context = capacity.context;
   report.prefill = capacity.chunk;
-  report.kv_bytes = loaded.plan.device.kv;
+  report.kv_bytes = loaded.runner->pipeline().page_bytes() * capacity.pages();
   report.kv_format = name_of(kv_format);
   if (report.cache) {
     report.cache = {loaded.plan.placement.slots, offloader->shape().keys(),

@@ -1,6 +1,8 @@
 #include "engine/device.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <cctype>
 #include <charconv>
 
@@ -33,6 +35,25 @@ void require_runtime(Kind kind) {
                   " and start Varve with ./run, which then builds it");
 }
 
+Device open_on(DeviceChoice choice, std::shared_ptr<ThreadPool> threads) {
+  using enum DeviceChoice::Kind;
+  choice = resolved(choice);
+
+  Device device{.threads = std::move(threads)};
+  if (choice.kind == kCuda || choice.kind == kHip) {
+    require_runtime(choice.kind);
+    device.name = runtime_of(choice.kind) + ":" + std::to_string(choice.index);
+    device.backend = gpu::make_backend(choice.index);
+  } else if (choice.kind == kCpu) {
+    device.name = "cpu";
+    device.backend = cpu::make_backend(*device.threads);
+  } else {
+    device.name = "reference";
+    device.backend = std::make_unique<ops::ReferenceBackend>();
+  }
+  return device;
+}
+
 }  // namespace
 
 DeviceChoice DeviceChoice::parse(std::string_view text) {
@@ -55,6 +76,20 @@ DeviceChoice DeviceChoice::parse(std::string_view text) {
               "give --device one of auto, cpu, cuda:N, hip:N and reference");
 }
 
+std::vector<DeviceChoice> DeviceChoice::parse_list(std::string_view text) {
+  std::vector<std::string> names;
+  boost::split(names, text, [](char c) { return c == ','; });
+  std::vector<DeviceChoice> choices;
+  for (const std::string& name : names) {
+    const Kind kind = choices.emplace_back(parse(boost::trim_copy(name))).kind;
+    if (choices.size() > 1 && (kind != choices[0].kind || kind == Kind::kAuto)) {
+      throw Error("the devices \"" + printable(text, 60) + "\" cannot share a model",
+                  "give --device cards of one maker, such as cuda:0,cuda:1");
+    }
+  }
+  return choices;
+}
+
 std::vector<std::string> describe_cards() {
   std::vector<std::string> lines;
   for (const gpu::Card& card : gpu::cards()) {
@@ -73,23 +108,14 @@ ops::Backend& Device::helper() {
 DeviceChoice resolved(DeviceChoice choice) { return choice.kind == Kind::kAuto ? best_device() : choice; }
 
 Device open_device(DeviceChoice choice, int threads) {
-  using enum DeviceChoice::Kind;
-  choice = resolved(choice);
+  return std::move(open_devices({&choice, 1}, threads)[0]);
+}
 
-  Device device{.threads =
-                    std::make_unique<ThreadPool>(threads > 0 ? threads : ThreadPool::default_threads())};
-  if (choice.kind == kCuda || choice.kind == kHip) {
-    require_runtime(choice.kind);
-    device.name = runtime_of(choice.kind) + ":" + std::to_string(choice.index);
-    device.backend = gpu::make_backend(choice.index);
-  } else if (choice.kind == kCpu) {
-    device.name = "cpu";
-    device.backend = cpu::make_backend(*device.threads);
-  } else {
-    device.name = "reference";
-    device.backend = std::make_unique<ops::ReferenceBackend>();
-  }
-  return device;
+std::vector<Device> open_devices(std::span<const DeviceChoice> choices, int threads) {
+  const auto pool = std::make_shared<ThreadPool>(threads > 0 ? threads : ThreadPool::default_threads());
+  std::vector<Device> devices;
+  for (const DeviceChoice choice : choices) devices.push_back(open_on(choice, pool));
+  return devices;
 }
 
 }  // namespace varve::engine

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,11 +21,13 @@ struct DeviceChoice {
 
   /// Takes any letter case, and `cuda` or `hip` for the card 0.
   static DeviceChoice parse(std::string_view text);
+  /// One, or several of one kind with commas between them. A card may come twice.
+  static std::vector<DeviceChoice> parse_list(std::string_view text);
 };
 
 struct Device {
   std::string name;  ///< As --device spells it.
-  std::unique_ptr<ThreadPool> threads;
+  std::shared_ptr<ThreadPool> threads;
   std::unique_ptr<ops::Backend> backend;
   std::unique_ptr<ops::Backend> beside_card;
 
@@ -43,5 +46,7 @@ std::vector<std::string> describe_cards();
 
 /// With 0 threads, takes one for each physical core.
 Device open_device(DeviceChoice choice, int threads);
+/// They share their threads.
+std::vector<Device> open_devices(std::span<const DeviceChoice> choices, int threads);
 
 }  // namespace varve::engine

@@ -20,7 +20,7 @@ struct Engine::Impl {
   Impl(std::shared_ptr<const Model::Impl> opened, Settings given)
       : model(std::move(opened)),
         settings(std::move(given)),
-        choice(engine::DeviceChoice::parse(settings.device)),
+        choices(engine::DeviceChoice::parse_list(settings.device)),
         context(engine::wanted_context(settings, model->geometry)),
         parallel(engine::wanted_parallel(settings)) {
     engine::check_settings(settings, model->geometry, model->file.name());
@@ -30,18 +30,18 @@ struct Engine::Impl {
 
   void check(const Prompt& prompt) const;
   [[nodiscard]] engine::Responder responder(const Request& request, const EventHandler& on_event) const;
-  engine::Device& opened_device();
+  std::span<engine::Device> opened_devices();
   /// Null if that was cancelled.
   engine::Scheduler* load(const EventHandler& on_event);
 
   std::shared_ptr<const Model::Impl> model;
   Settings settings;
-  engine::DeviceChoice choice;
+  std::vector<engine::DeviceChoice> choices;
   std::atomic<int> context;
   std::atomic<int> parallel;
 
   std::mutex loading;  ///< Guards the rest, until there is a scheduler.
-  std::optional<engine::Device> device;
+  std::vector<engine::Device> devices;
   engine::Loaded loaded;
   std::unique_ptr<engine::Scheduler> scheduler;
 };
@@ -81,9 +81,9 @@ engine::Responder Engine::Impl::responder(const Request& request, const EventHan
           on_event};
 }
 
-engine::Device& Engine::Impl::opened_device() {
-  if (!device) device = engine::open_device(choice, settings.threads);
-  return *device;
+std::span<engine::Device> Engine::Impl::opened_devices() {
+  if (devices.empty()) devices = engine::open_devices(choices, settings.threads);
+  return devices;
 }
 
 engine::Scheduler* Engine::Impl::load(const EventHandler& on_event) try {
@@ -93,20 +93,16 @@ engine::Scheduler* Engine::Impl::load(const EventHandler& on_event) try {
   if (settings.prompt_cache && !settings.cache_folder.empty())
     options.shelf = engine::Archive::open_shelf(settings.cache_folder, settings.cache_disk);
   loaded =
-      engine::load_model(model->file, model->geometry, settings, opened_device(), [&](const Event& event) {
+      engine::load_model(model->file, model->geometry, settings, opened_devices(), [&](const Event& event) {
         if (!on_event(event)) throw Error("loading was cancelled", "load again", Error::Kind::kCancelled);
       });
   const model::Capacity& capacity = loaded.plan.capacity;
   context = capacity.context;
   parallel = capacity.sequences;
   engine::Runner& runner = *loaded.runner;
-  if (options.shelf) {
-    options.identity =
-        engine::cache_identity(model->file, runner.geometry(),
-                               capacity.kv_format.value_or(runner.backend().kv_format()), capacity.hc_q8);
-  }
-  scheduler = std::make_unique<engine::Scheduler>(runner, *opened_device().threads, model->tokenizer,
-                                                  std::move(options));
+  if (options.shelf) options.identity = engine::cache_identity(model->file, runner.pipeline());
+  scheduler =
+      std::make_unique<engine::Scheduler>(runner, *devices[0].threads, model->tokenizer, std::move(options));
   return scheduler.get();
 } catch (const Error& error) {
   if (error.kind() != Error::Kind::kCancelled) throw;
@@ -126,7 +122,7 @@ int Engine::parallel() const { return impl_->parallel; }
 
 std::string Engine::device() {
   const std::scoped_lock lock(impl_->loading);
-  return impl_->opened_device().description();
+  return engine::describe_devices(impl_->opened_devices());
 }
 
 void Engine::check(const Request& request) const { std::ignore = impl_->responder(request, ignore()); }
@@ -144,7 +140,8 @@ Reply Engine::generate(const Request& request, const EventHandler& on_event) {
   impl_->check(request.prompt);  // Loading may have lowered the context.
   engine::Gallery gallery(request.prompt, impl_->model->vision);
   Reply reply = scheduler->generate(request, gallery, responder, caller);
-  if (impl_->loaded.ranking_file) scheduler->with_runner([&] { impl_->loaded.save_ranking(); });
+  if (impl_->loaded.runner->pipeline().caches_experts())
+    scheduler->with_runner([&] { impl_->loaded.save_ranking(); });
   return reply;
 }
 

@@ -1,30 +1,94 @@
 #include "engine/loader.h"
 
+#include <algorithm>
 #include <format>
 #include <limits>
-#include <tuple>
 
 #include "engine/drafts/draft_file.h"
+#include "engine/hosts/host.h"
 #include "engine/settings.h"
 
 namespace varve::engine {
+namespace {
 
-Machine machine_of(const Device& device) {
-  const ops::Backend& backend = *device.backend;
-  return {.description = device.description(),
-          .is_host = backend.is_host(),
-          .kv_format = backend.kv_format(),
-          .vram = backend.is_host() ? 0 : usable_vram(backend.memory()),
-          .ram = host_memory(),
-          .threads = device.threads->threads()};
+/// This process's come first.
+std::vector<Machine> all_machines(const gguf::ModelFile& file, std::span<const Device> devices) {
+  const bool are_alike = std::ranges::all_of(devices, [&](const Device& device) {
+    return device.backend->description() == devices[0].backend->description();
+  });
+  std::vector<Machine> machines = machines_of(devices, !are_alike || !other_hosts().empty());
+  for (int number = 1; Host& host : other_hosts()) {
+    for (Machine& machine : host.machines(file)) {
+      if (machine.is_host != machines[0].is_host || machine.kv_format != machines[0].kv_format) {
+        throw Error(
+            std::format("{} and {} cannot share a model", machines[0].description, machine.description),
+            "give every rank a card, or every rank --device cpu");
+      }
+      machine.host = number;
+      machines.push_back(std::move(machine));
+    }
+    ++number;
+  }
+  return machines;
 }
 
+std::int64_t vram_of(const Choice& choice) {
+  std::int64_t bytes = 0;
+  for (const StagePlan& stage : choice.stages) bytes += stage.plan.vram();
+  return bytes;
+}
+
+std::int64_t loaded_bytes(const gguf::ModelFile& file, const StagePlan& stage) {
+  const model::Weights weights(file, stage.geometry, stage.plan.capacity.hc_q8);
+  const bool is_resident = stage.plan.placement.home == Placement::Home::kDevice;
+  return weights.bytes() + (is_resident ? 0 : stage.plan.host.experts - weights.expert_bytes());
+}
+
+std::unique_ptr<Runner> load_stages(const gguf::ModelFile& file, const Choice& choice,
+                                    const Settings& settings, std::span<Device> devices,
+                                    FunctionRef<void(const Event&)> on_event) {
+  const auto note = [&](const std::string& text) { on_event({.kind = Event::Kind::kNote, .text = text}); };
+  const auto layout_of = [&](const StagePlan& stage) {
+    return StageLayout(file, stage.geometry, stage.plan.capacity, stage.plan.placement);
+  };
+  std::vector<std::unique_ptr<Stage>> stages;
+  std::int64_t total = 0;
+  for (const StagePlan& stage : choice.stages) {
+    if (const int first = stage.geometry.earlier_layers; choice.stages.size() > 1)
+      note(std::format("layers {} to {} go to {}", first, first + std::ssize(stage.geometry.layers) - 1,
+                       stage.machine.description));
+    std::ranges::for_each(stage.plan.notes, note);
+    // The other hosts load meanwhile.
+    stages.push_back(stage.machine.host > 0 ? other_hosts()[stage.machine.host - 1].load(layout_of(stage))
+                                            : nullptr);
+    if (stage.machine.host == 0) total += loaded_bytes(file, stage);
+  }
+
+  std::int64_t done = 0;
+  const auto progress = [&](std::int64_t more) {
+    on_event({.kind = Event::Kind::kLoading, .done = std::min(done + more, total), .total = total});
+  };
+  progress(0);
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    const StagePlan& stage = choice.stages[index];
+    auto loaded = std::make_unique<LocalStage>(file, layout_of(stage), devices[index],
+                                               settings.ranking_folder, progress);
+    std::ranges::for_each(loaded->notes, note);
+    stages[index] = std::move(loaded);
+    done += loaded_bytes(file, stage);
+  }
+  auto runner = std::make_unique<Runner>(file, choice.geometry, std::move(stages));
+  runner->pipeline().finish();
+  progress(0);
+  return runner;
+}
+
+}  // namespace
+
 Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
-                   const Machine& machine) {
+                   std::span<const Machine> machines) {
   const auto plan_for = [&](const model::Geometry& chosen) {
-    return Choice{chosen,
-                  plan_memory(chosen, WeightSizes::of(model::Weights(file, chosen, settings.hc_q8), chosen),
-                              settings, machine)};
+    return Choice{chosen, split_layers(file, chosen, settings, machines)};
   };
   std::vector<std::string> notes;
   model::Geometry drafting = geometry;
@@ -33,88 +97,70 @@ Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
 
   Choice plain = plan_for(geometry);
   if (drafting.draft) {
-    const auto merits = [](const Plan& plan) {
-      return std::tuple(plan.capacity.context, plan.placement.home, plan.placement.layers_in_ram);
+    const auto merits = [](const Choice& choice) {
+      bool is_resident = true;
+      int layers_on_disk = 0;
+      for (const auto& [machine, part, plan] : choice.stages) {
+        if (plan.placement.home == Placement::Home::kDevice) continue;
+        is_resident = false;
+        layers_on_disk += static_cast<int>(part.layers.size()) - plan.placement.layers_in_ram;
+      }
+      return std::tuple(choice.stages[0].plan.capacity.context, is_resident, layers_on_disk);
     };
     try {
-      if (Choice choice = plan_for(drafting); merits(choice.plan) == merits(plain.plan)) return choice;
+      if (Choice choice = plan_for(drafting); merits(choice) == merits(plain)) return choice;
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::kOutOfMemory) throw;
     }
     notes.emplace_back(
         "the MTP block is left out, to make room for the model. Name its file with --mtp to keep it");
   }
-  plain.plan.notes.insert(plain.plan.notes.end(), notes.begin(), notes.end());
+  std::ranges::copy(notes, std::back_inserter(plain.stages[0].plan.notes));
   return plain;
 }
 
-std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
-                                      const Settings& settings) {
+Choice preview_plan(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings) {
   using Kind = DeviceChoice::Kind;
   check_settings(settings, geometry, file.name());
-  const DeviceChoice choice = DeviceChoice::parse(settings.device);
-  const bool imagines_card = settings.vram > 0 && choice.kind != Kind::kCpu &&
-                             choice.kind != Kind::kReference && resolved({}).kind == Kind::kCpu;
-  Machine machine =
-      machine_of(open_device(imagines_card ? DeviceChoice{Kind::kCpu} : choice, settings.threads));
-  if (imagines_card) {
-    machine = {.description = "a card",
-               .vram = std::numeric_limits<std::int64_t>::max(),
-               .ram = machine.ram,
-               .threads = machine.threads};
-    if (settings.ram > 0) machine.ram = {settings.ram, settings.ram};
-  }
-  return {machine, choose_plan(file, geometry, settings, machine).plan};
-}
+  const std::vector<DeviceChoice> choices = DeviceChoice::parse_list(settings.device);
+  if (settings.vram == 0 || choices[0].kind == Kind::kCpu || choices[0].kind == Kind::kReference ||
+      resolved({}).kind != Kind::kCpu)
+    return choose_plan(file, geometry, settings, all_machines(file, open_devices(choices, settings.threads)));
 
-void Loaded::save_ranking() const {
-  if (ranking_file) ranking_file->save(runner->offloader()->ranking());
+  const Machine host = machine_of(open_device({Kind::kCpu}, settings.threads));
+  std::vector<Machine> cards;
+  cards.reserve(choices.size());
+  for (const DeviceChoice& choice : choices) {
+    cards.push_back({.description = choices.size() == 1 ? "a card" : std::format("card {}", choice.index),
+                     .vram = std::numeric_limits<std::int64_t>::max(),
+                     .ram = settings.ram > 0 ? HostMemory{settings.ram, settings.ram} : host.ram,
+                     .threads = host.threads});
+  }
+  return choose_plan(file, geometry, settings, cards);
 }
 
 Loaded load_model(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
-                  Device& device, FunctionRef<void(const Event&)> on_event) {
-  const auto note = [&](const std::string& text) { on_event({.kind = Event::Kind::kNote, .text = text}); };
-  Choice choice = choose_plan(file, geometry, settings, machine_of(device));
-  Loaded loaded{choice.plan};
-  const Plan& plan = loaded.plan;
-  const auto prepare_ranking = [&](Ranking& ranking) {
-    if (settings.ranking_folder.empty()) return;
-    if (const auto problem = loaded.ranking_file.emplace(settings.ranking_folder, file).load(ranking))
-      note(*problem);
-  };
-
-  std::int64_t total = 0;
-  while (!loaded.runner) {
-    for (const std::string& text : plan.notes) note(text);
-    const model::Weights weights(file, choice.geometry, settings.hc_q8);
-    total =
-        weights.bytes() +
-        (plan.placement.home == Placement::Home::kDevice ? 0 : plan.host.experts - weights.expert_bytes());
-    on_event({.kind = Event::Kind::kLoading, .done = 0, .total = total});
+                  std::span<Device> devices, FunctionRef<void(const Event&)> on_event) {
+  for (Choice choice = choose_plan(file, geometry, settings, all_machines(file, devices));;) {
     try {
-      loaded.runner = std::make_unique<Runner>(
-          file, choice.geometry, Loading{plan.capacity, plan.placement, prepare_ranking}, device,
-          [&](std::int64_t done) {
-            on_event({.kind = Event::Kind::kLoading, .done = std::min(done, total), .total = total});
-          });
+      return {choice.stages[0].plan, load_stages(file, choice, settings, devices, on_event)};
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::kOutOfMemory) throw;
-      choice = choose_plan(file, geometry, settings, machine_of(device));
-      const Plan& smaller = choice.plan;
-      if (smaller.vram() >= plan.vram()) throw;
-      note(std::format("another program took memory on the card, so Varve plans again with {} MiB",
-                       smaller.vram_limit >> 20));
-      loaded = {smaller};
+      const std::int64_t tried = vram_of(choice);
+      choice = choose_plan(file, geometry, settings, all_machines(file, devices));
+      if (vram_of(choice) >= tried) throw;
+      const std::string text = std::format(
+          "another program took memory on the card, so Varve plans again with {} MiB", vram_of(choice) >> 20);
+      on_event({.kind = Event::Kind::kNote, .text = text});
     }
   }
-  if (const Offloader* offloader = loaded.runner->offloader();
-      offloader != nullptr && offloader->store().pinned_layers() < plan.placement.layers_in_ram) {
-    note(std::format(
-        "the system pinned the experts of only {} layers of {}, so the others reach the card more slowly",
-        offloader->store().pinned_layers(), plan.placement.layers_in_ram));
-  }
-  on_event({.kind = Event::Kind::kLoading, .done = total, .total = total});
-  return loaded;
+}
+
+std::string describe_devices(std::span<const Device> devices) {
+  std::string text;
+  for (const Device& device : devices) text += (text.empty() ? "" : " and ") + device.description();
+  return other_hosts().empty() ? text
+                               : std::format("{}, the first of {} ranks", text, other_hosts().size() + 1);
 }
 
 }  // namespace varve::engine

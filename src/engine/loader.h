@@ -1,45 +1,45 @@
-// From settings to a plan for the machine as it is, and from that to a loaded model.
+// From settings to a plan for the machines as they are, and from that to a loaded model. Beside the devices
+// that they are given, these use those of `other_hosts()`.
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <span>
 
-#include "engine/experts/ranking_file.h"
-#include "engine/plan.h"
+#include "engine/machines.h"
 #include "engine/runner.h"
+#include "engine/stages/split.h"
 
 namespace varve::engine {
 
-Machine machine_of(const Device& device);
-
-/// A plan, and the model that it is for.
+/// A plan for each stage, and the model that they are for.
 struct Choice {
   model::Geometry geometry;  ///< With the draft block, if one is to run.
-  Plan plan;
+  std::vector<StagePlan> stages;
 };
 
 /// Takes checked settings. A draft block that was not asked for is left out where it would cost context, or
 /// room for experts in RAM.
 Choice choose_plan(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
-                   const Machine& machine);
+                   std::span<const Machine> machines);
 
-/// The plan that loading would follow. Where there is no card, a cap on VRAM stands for a card of that size,
+/// The plan that loading would follow. Where there is no card, a cap on VRAM stands for cards of that size,
 /// and a cap on RAM then stands for the machine's.
-std::pair<Machine, Plan> preview_plan(const gguf::ModelFile& file, const model::Geometry& geometry,
-                                      const Settings& settings);
+Choice preview_plan(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings);
 
 struct Loaded {
-  Plan plan;
+  Plan plan;  ///< The first stage's.
   std::unique_ptr<Runner> runner;
-  std::optional<RankingFile> ranking_file;
 
   /// If there is a cache of experts, and a folder for that.
-  void save_ranking() const;
+  void save_ranking() const { runner->pipeline().tell_all(order::SaveRanking{}); }
 };
 
-/// Takes checked settings. If the card turns out to have less room than it had, plans again. `on_event` gets
+/// Takes checked settings. If a card turns out to have less room than it had, plans again. `on_event` gets
 /// kLoading and kNote, and may throw to stop.
 Loaded load_model(const gguf::ModelFile& file, const model::Geometry& geometry, const Settings& settings,
-                  Device& device, FunctionRef<void(const Event&)> on_event);
+                  std::span<Device> devices, FunctionRef<void(const Event&)> on_event);
+
+/// For people.
+std::string describe_devices(std::span<const Device> devices);
 
 }  // namespace varve::engine

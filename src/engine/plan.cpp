@@ -60,6 +60,14 @@ std::int64_t image_bytes(const model::TowerShape& shape, const model::Capacity& 
          quant::bytes_of(quant::Type::F32, rows * shape.output_width);
 }
 
+std::int64_t wanted_cache_ram(const Settings& settings) {
+  return settings.cache_ram > 0 ? settings.cache_ram : kDefaultCacheRam;
+}
+
+std::int64_t checkpoint_bytes(const model::Footprint& footprint) {
+  return Checkpoint::blocks_for(footprint.saved, footprint.page) * footprint.page;
+}
+
 class Planner {
  public:
   Planner(const model::Geometry& geometry, const WeightSizes& weights, const Settings& settings,
@@ -71,16 +79,15 @@ class Planner {
         machine_(machine) {}
 
   /// Gives up speed on prompts before it gives up context.
-  [[nodiscard]] std::optional<Plan> best() const {
+  [[nodiscard]] std::optional<Plan> best(int most_pages = std::numeric_limits<int>::max()) const {
     const int first_chunk = machine_.is_host ? kHostPrefill : kCardPrefill;
-    for (const int context :
-         choices(wanted_context(settings_, geometry_), settings_.context > 0, kLeastContext)) {
+    for (const int context : contexts_to_try(settings_, geometry_)) {
       for (const Home home : homes()) {
         for (const int chunk : choices(settings_.prefill > 0 ? settings_.prefill : first_chunk,
                                        settings_.prefill > 0, kLeastPrefill)) {
           Plan plan = least(home, context, chunk);
           if (!fits(plan)) continue;
-          add_company(plan);
+          add_company(plan, most_pages);
           spend_the_rest(plan);
           return plan;
         }
@@ -149,12 +156,11 @@ class Planner {
               .state = footprint.fixed + (is_cached ? 1 : plan.capacity.sequences) * footprint.slot,
               .kv = footprint.page * plan.capacity.pages(),
               .workspace = chunk_workspace(geometry_, plan.capacity)};
-    plan.host.program = (machine_.is_host ? kProgramBytes : kCardProgramBytes) + footprint.staging +
-                        weights_.conversion + (settings_.cache_folder.empty() ? 0 : 2 * Archive::kBatchBytes);
+    plan.host.program = (machine_.is_host ? kProgramBytes : kCardProgramBytes) + footprint.inputs +
+                        footprint.logits + weights_.conversion +
+                        (settings_.cache_folder.empty() ? 0 : 2 * Archive::kBatchBytes);
     if (geometry_.tower) plan.host.program += image_bytes(*geometry_.tower, plan.capacity);
-    // A chat needs one checkpoint before its last reply, and one after it.
-    if (settings_.prompt_cache)
-      plan.host.prompt_cache = std::min(2 * checkpoint_bytes(plan), wanted_cache_ram());
+    plan.host.prompt_cache = least_prompt_cache(settings_, footprint);
 
     if (is_cached) {
       device.workspace += Streamer::buffer_bytes(shape_, plan.capacity.chunk);
@@ -174,15 +180,8 @@ class Planner {
   [[nodiscard]] model::Footprint footprint_of(const Plan& plan) const {
     return model::footprint(geometry_, plan.capacity, plan.capacity.kv_format.value_or(machine_.kv_format));
   }
-  [[nodiscard]] std::int64_t checkpoint_bytes(const Plan& plan) const {
-    const model::Footprint footprint = footprint_of(plan);
-    return Checkpoint::blocks_for(footprint.saved, footprint.page) * footprint.page;
-  }
   [[nodiscard]] std::int64_t pool_extras(const Plan& plan) const {
     return (plan.capacity.sequences - 1) * footprint_of(plan).slot + shape_.spare_bytes();
-  }
-  [[nodiscard]] std::int64_t wanted_cache_ram() const {
-    return settings_.cache_ram > 0 ? settings_.cache_ram : kDefaultCacheRam;
   }
 
   /// What the desktop and the mapped weights leave.
@@ -193,7 +192,7 @@ class Planner {
   }
 
   /// More sequences, and pages for them, out of memory that a lone request has no use for or gets back.
-  void add_company(Plan& plan) const {
+  void add_company(Plan& plan, int most_pages) const {
     const auto with = [&](int sequences, int pages) {
       return least(plan.placement.home, plan.capacity.context, plan.capacity.chunk, sequences, pages);
     };
@@ -202,35 +201,19 @@ class Planner {
       plan = with(plan.capacity.sequences + 1, 0);
     const std::int64_t room = machine_.is_host ? free_ram(plan) : plan.vram_limit - plan.vram();
     const int pages = plan.capacity.pages();
-    const auto more = std::min<std::int64_t>(room / 2 / footprint_of(plan).page,
-                                             std::int64_t{pages} * (plan.capacity.sequences - 1));
+    // A stage may have no attention, and so no bytes in a page.
+    const auto more =
+        std::min<std::int64_t>({room / 2 / std::max<std::int64_t>(footprint_of(plan).page, 1),
+                                std::int64_t{pages} * (plan.capacity.sequences - 1), most_pages - pages});
     plan = with(plan.capacity.sequences, pages + static_cast<int>(std::max<std::int64_t>(more, 0)));
-  }
-
-  void size_prompt_cache(Plan& plan) const {
-    std::int64_t& bytes = plan.host.prompt_cache;
-    if (settings_.prompt_cache || plan.capacity.sequences > 1)
-      bytes = std::min(wanted_cache_ram(), bytes + std::max<std::int64_t>(free_ram(plan), 0));
-    plan.placement.cache_ram = bytes;
-    if (!settings_.prompt_cache) return;
-    if (bytes < settings_.cache_ram) {
-      plan.notes.push_back(
-          std::format("--cache-ram does not fit, so the prompt cache gets {} GiB", gibibytes(bytes)));
-    } else if (bytes < checkpoint_bytes(plan)) {
-      plan.notes.push_back(
-          std::format("--cache-ram has no room for one checkpoint of {} KiB, so no prompt is cached",
-                      ceil_div<std::int64_t>(checkpoint_bytes(plan), 1024)));
-    }
   }
 
   void spend_the_rest(Plan& plan) const {
     if (plan.placement.home == Home::kCached) size_cache(plan);
     if (plan.placement.home != Home::kDevice) keep_layers(plan);
-    size_prompt_cache(plan);
-    if (const int wanted = wanted_context(settings_, geometry_); plan.capacity.context < wanted) {
-      plan.notes.push_back(
-          std::format("the context is {} tokens, since {} do not fit", plan.capacity.context, wanted));
-    }
+    plan.spare_ram = std::max<std::int64_t>(free_ram(plan), 0);
+    size_prompt_cache(plan, settings_, footprint_of(plan));
+    note_context(plan, settings_, geometry_);
   }
 
   void size_cache(Plan& plan) const {
@@ -317,6 +300,43 @@ class Planner {
 };
 
 }  // namespace
+
+std::vector<int> contexts_to_try(const Settings& settings, const model::Geometry& geometry) {
+  return choices(wanted_context(settings, geometry), settings.context > 0, kLeastContext);
+}
+
+/// A chat needs one checkpoint before its last reply, and one after it.
+std::int64_t least_prompt_cache(const Settings& settings, const model::Footprint& whole) {
+  return settings.prompt_cache ? std::min(2 * checkpoint_bytes(whole), wanted_cache_ram(settings)) : 0;
+}
+
+void size_prompt_cache(Plan& plan, const Settings& settings, const model::Footprint& whole) {
+  const std::int64_t most = least_prompt_cache(settings, whole) + plan.spare_ram;
+  const bool is_used = settings.prompt_cache || plan.capacity.sequences > 1;
+  const std::int64_t bytes = is_used ? std::min(wanted_cache_ram(settings), most) : 0;
+  plan.placement.cache_ram = plan.host.prompt_cache = bytes;
+  plan.spare_ram = most - bytes;
+  if (!settings.prompt_cache) return;
+  if (bytes < settings.cache_ram) {
+    plan.notes.push_back(
+        std::format("--cache-ram does not fit, so the prompt cache gets {} GiB", gibibytes(bytes)));
+  } else if (bytes < checkpoint_bytes(whole)) {
+    plan.notes.push_back(
+        std::format("--cache-ram has no room for one checkpoint of {} KiB, so no prompt is cached",
+                    ceil_div<std::int64_t>(checkpoint_bytes(whole), 1024)));
+  }
+}
+
+void note_context(Plan& plan, const Settings& settings, const model::Geometry& geometry) {
+  if (const int wanted = wanted_context(settings, geometry); plan.capacity.context < wanted)
+    plan.notes.push_back(
+        std::format("the context is {} tokens, since {} do not fit", plan.capacity.context, wanted));
+}
+
+std::optional<Plan> try_plan(const model::Geometry& geometry, const WeightSizes& weights,
+                             const Settings& settings, const Machine& machine, int most_pages) {
+  return Planner(geometry, weights, settings, machine).best(most_pages);
+}
 
 std::int64_t chunk_workspace(const model::Geometry& geometry, const model::Capacity& capacity) {
   const int image_tokens = std::min(model::TowerShape::kMostTokens, capacity.context);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +40,10 @@ struct Machine {
   std::int64_t vram = 0;  ///< What this process may have in all, its driver's part included.
   HostMemory ram;
   int threads = 1;
+
+  // For a model that is split.
+  int host = 0;
+  double read_bytes_per_second = 1e12;
 };
 
 /// What a process can count on, of a card that it has opened.
@@ -82,6 +88,7 @@ struct Plan {
 
   std::int64_t vram_limit = 0;  ///< 0 on the host.
   std::int64_t ram_limit = 0;
+  std::int64_t spare_ram = 0;  ///< What it leaves free, beside the desktop's share.
   std::vector<std::string> notes;
 
   [[nodiscard]] std::int64_t vram() const { return vram_limit > 0 ? device.total() : 0; }
@@ -91,5 +98,18 @@ struct Plan {
 /// Takes checked settings. If the run does not fit, throws with the numbers, and with flags that would fit.
 Plan plan_memory(const model::Geometry& geometry, const WeightSizes& weights, const Settings& settings,
                  const Machine& machine);
+/// The same, or nothing, with no more than `most_pages` unless a full context takes more.
+std::optional<Plan> try_plan(const model::Geometry& geometry, const WeightSizes& weights,
+                             const Settings& settings, const Machine& machine,
+                             int most_pages = std::numeric_limits<int>::max());
+
+/// Those that a plan tries, the longest first.
+std::vector<int> contexts_to_try(const Settings& settings, const model::Geometry& geometry);
+/// Gives the prompt cache the RAM that is kept for it and Plan::spare_ram, as far as it wants them.
+void size_prompt_cache(Plan& plan, const Settings& settings, const model::Footprint& whole);
+/// The RAM that is kept for it.
+std::int64_t least_prompt_cache(const Settings& settings, const model::Footprint& whole);
+/// Says so if the context is not the one that was wanted.
+void note_context(Plan& plan, const Settings& settings, const model::Geometry& geometry);
 
 }  // namespace varve::engine

@@ -5,35 +5,11 @@
 #include <format>
 #include <utility>
 
-#include "engine/experts/mapped_experts.h"
 #include "engine/plan.h"
 #include "varve/error.h"
 
 namespace varve::engine {
 namespace {
-
-/// What a cache of experts keeps at the end of the pool.
-std::int64_t spare_bytes(const gguf::ModelFile& file, const model::Geometry& geometry,
-                         const Placement& placement) {
-  if (placement.home != Placement::Home::kCached) return 0;
-  return ExpertShape::of(model::Weights(file, geometry).experts(), geometry.feed_forward.used).spare_bytes();
-}
-
-std::unique_ptr<model::ExpertSource> expert_source(const gguf::ModelFile& file,
-                                                   const model::Geometry& geometry, const Loading& loading,
-                                                   Device& device, std::byte* pool,
-                                                   const model::Footprint& footprint) {
-  const auto& [capacity, placement, prepare_ranking] = loading;
-  if (placement.home == Placement::Home::kDevice) return nullptr;
-  if (placement.home == Placement::Home::kMapped) {
-    return std::make_unique<MappedExperts>(file, *device.backend, placement.layers_in_ram);
-  }
-  auto offloader =
-      std::make_unique<Offloader>(file, model::Weights(file, geometry).experts(), geometry.feed_forward.used,
-                                  capacity, placement, device, pool, footprint);
-  if (prepare_ranking) prepare_ranking(offloader->ranking());
-  return offloader;
-}
 
 model::PassShape shape_of(int begin, std::span<const int> ends) {
   model::PassShape shape{0, static_cast<int>(ends.size()), ends.back()};
@@ -43,35 +19,21 @@ model::PassShape shape_of(int begin, std::span<const int> ends) {
 
 }  // namespace
 
-// All of the card's memory is taken first, so that no other program gets it during the long read of the
-// experts.
-Runner::Runner(const gguf::ModelFile& file, const model::Geometry& geometry, const Loading& loading,
-               Device& device, FunctionRef<void(std::int64_t)> progress)
-    : capacity_(loading.capacity),
-      backend_(*device.backend),
-      footprint_(model::footprint(geometry, capacity_, capacity_.kv_format.value_or(backend_.kv_format()))),
-      first_slot_(std::max(loading.placement.pool_bytes - spare_bytes(file, geometry, loading.placement) -
-                               capacity_.sequences * footprint_.slot,
-                           capacity_.pages() * footprint_.page + chunk_workspace(geometry, capacity_))),
-      pool_(backend_.allocate(
-          std::max(loading.placement.pool_bytes, first_slot_ + capacity_.sequences * footprint_.slot))),
-      experts_(expert_source(file, geometry, loading, device, pool_.get(), footprint_)),
-      network_(file, geometry, capacity_, backend_, *device.threads,
-               {pool_.get(), pool_.get() + first_slot_, experts_.get()}, progress),
-      pages_(backend_, pool_.get(), capacity_.pages(), footprint_.page, loading.placement.cache_ram) {
-  for (int index = 0; index < capacity_.sequences; ++index)
-    sequences_.emplace_back(index, backend_, network_.state(), pages_);
-  if (const auto& shape = network_.geometry().tower) tower_.emplace(*shape, backend_, *device.threads);
-  if (offloader() == nullptr) return;
-  pages_.on_growth = [this] { offloader()->lend_below(pages_end()); };
-  const model::Weights weights(file, geometry, capacity_.hc_q8);
-  const std::int64_t dense_bytes = weights.bytes() - weights.expert_bytes();
-  offloader()->load([&](std::int64_t done) { progress(dense_bytes + done); });
+Runner::Runner(const gguf::ModelFile& file, model::Geometry geometry,
+               std::vector<std::unique_ptr<Stage>> stages)
+    : geometry_(std::move(geometry)),
+      pipeline_(std::move(stages)),
+      capacity_(pipeline_[0].layout().capacity),
+      relay_(file, geometry_, pipeline_),
+      pages_(pipeline_, capacity_.pages(), pipeline_[0].layout().placement.cache_ram) {
+  for (int index = 0; index < capacity_.sequences; ++index) sequences_.emplace_back(index, pipeline_, pages_);
+  if (pipeline_.caches_experts())
+    pages_.on_growth = [this] { pipeline_.tell_all(order::LendFrames{pages_.extent()}); };
 }
 
-std::int64_t Runner::slots_start(int sequence) const {
-  const auto lowest = std::ranges::find_if(sequences_, &Sequence::is_open) - sequences_.begin();
-  return first_slot_ + std::min<std::int64_t>(lowest, sequence) * footprint_.slot;
+int Runner::lowest_sequence(int sequence) const {
+  return std::min(static_cast<int>(std::ranges::find_if(sequences_, &Sequence::is_open) - sequences_.begin()),
+                  sequence);
 }
 
 void Runner::reserve(int sequence, int size) {
@@ -86,15 +48,34 @@ void Runner::catch_up(int sequence, int positions) {
   if (!geometry().draft || own.drafted >= positions) return;
   const model::Run run{sequence, std::span(own.tokens).subspan(1, positions), positions - own.drafted, 0,
                        own.images};
-  network_.fill_drafts({&run, 1});
+  relay_.generate(model::Network::Work::kDraftCells, {&run, 1});
   own.drafted = positions;
 }
 
 /// Other sequences go on during a pass, so it leaves them some frames.
-int Runner::pass_ceiling() const {
+Occupancy Runner::occupancy_for_pass(int sequence) const {
   constexpr int kPagesEach = 16;
   const auto others = std::ranges::count_if(sequences_, &Sequence::is_open) - 1;
-  return std::min(pages_.extent() + kPagesEach * static_cast<int>(others), pages_.frames());
+  const int frames =
+      pipeline_.caches_experts() ? pages_.extent() + kPagesEach * static_cast<int>(others) : pages_.frames();
+  return {std::clamp(frames, pages_.extent(), pages_.frames()), lowest_sequence(sequence)};
+}
+
+bool Runner::has_room(const order::BeginPass& pass) const {
+  for (int stage = 0; stage < pipeline_.size(); ++stage) {
+    if (!pipeline_[stage].layout().has_room(pass)) return false;
+  }
+  return true;
+}
+
+/// Long waves spare the link, and short ones keep all stages at work.
+int Runner::wave_chunks(std::span<const model::Run> chunks, const Occupancy& occupancy) const {
+  const int count = static_cast<int>(chunks.size());
+  if (pipeline_.size() == 1) return count;
+  const auto end = static_cast<int>(chunks.back().tokens.size());
+  int size = pipeline_.caches_experts() ? count / (2 * pipeline_.size()) : 1;
+  while (size > 1 && !has_room({{capacity_.chunk, size, end}, size * capacity_.chunk, occupancy})) --size;
+  return std::max(size, 1);
 }
 
 std::vector<int> Runner::next_pass(int sequence, int size, std::span<const int> cuts) {
@@ -104,14 +85,12 @@ std::vector<int> Runner::next_pass(int sequence, int size, std::span<const int> 
   };
   const int begin = length(sequence);
   std::vector<int> ends{end_after(begin)};
-  if (offloader() == nullptr || capacity_.chunk == 1) return ends;
+  if (capacity_.chunk == 1 || (pipeline_.size() == 1 && !pipeline_.caches_experts())) return ends;
   reserve(sequence, size);
-  const std::int64_t room = slots_start(sequence) - pass_ceiling() * footprint_.page;
-  while (ends.back() < size && std::ssize(ends) < kMostPassChunks) {
+  while (ends.back() < size && std::ssize(ends) < kMostPassChunks * pipeline_.size()) {
     ends.push_back(end_after(ends.back()));
-    if (model::Workspace(geometry(), shape_of(begin, ends), nullptr).bytes +
-            2 * Streamer::buffer_bytes(offloader()->shape(), ends.back() - begin) >
-        room) {
+    if (pipeline_.size() == 1 &&
+        !has_room({shape_of(begin, ends), ends.back() - begin, occupancy_for_pass(sequence)})) {
       ends.pop_back();
       break;
     }
@@ -137,24 +116,11 @@ void Runner::read_pass(int sequence, std::span<const Token> prompt, const PassOr
   run_pass(sequence, ends, begin, order);
 }
 
-/// `rows` of a prompt go through the experts there.
-void Runner::in_workspace(int sequence, std::int64_t bytes, int rows, FunctionRef<void(std::byte*)> work) {
-  const std::int64_t start = slots_start(sequence) - bytes;
-  const auto run = [&] { work(pool_.get() + start); };
-  if (offloader() == nullptr) return run();
-  const int ceiling = pass_ceiling();
-  pages_.cap(ceiling);
-  const boost::scope::scope_exit lift([&] { pages_.cap(pages_.frames()); });
-  offloader()->serve_pass(rows, ceiling * footprint_.page, start, run);
-}
-
 std::vector<float> Runner::embed(int sequence, const image::Pixels& pixels, FunctionRef<void()> between) {
-  const model::TowerShape& shape = geometry().tower.value();
-  const auto tokens = static_cast<int>(pixels.size.area() / shape.token_side() / shape.token_side());
-  std::vector<float> rows;
-  in_workspace(sequence, model::Tower::workspace_bytes(shape, tokens), 0,
-               [&](std::byte* memory) { rows = tower_.value().embed(pixels, memory, between); });
-  return rows;
+  const Occupancy occupancy = occupancy_for_pass(sequence);
+  pages_.cap(occupancy.frames);
+  const boost::scope::scope_exit lift([&] { pages_.cap(pages_.frames()); });
+  return pipeline_.first().embed(occupancy, pixels, between);
 }
 
 void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const PassOrder& order) {
@@ -170,19 +136,19 @@ void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const 
       checkpoints[i] = own.begin_checkpoint();
   }
 
-  const auto layers = static_cast<double>(geometry().layers.size());
-  const auto between = [&](model::PassPoint point) {
-    if (checkpoints[point.chunk] && point.layer != model::PassPoint::kInputs) {
-      for (const model::SlotPiece piece : state().layer(point.layer).pieces)
-        own.copy_piece(*checkpoints[point.chunk], piece);
-    }
-    if (order.between)
-      order.between(std::clamp((point.layer + (point.chunk + 1.0) / shape.chunks) / layers, 0.0, 1.0));
+  const auto after_layer = [&](int chunk, int stage, int layer) {
+    if (!checkpoints[chunk]) return;
+    for (const model::SlotPiece piece : pipeline_.pieces(stage, layer))
+      own.copy_piece(*checkpoints[chunk], piece);
   };
-  in_workspace(sequence, model::Workspace(geometry(), shape, nullptr).bytes, shape.end - begin,
-               [&](std::byte* memory) {
-                 network_.read(chunks, {geometry(), shape, memory}, order.logits_from, order.sink, between);
-               });
+  const auto between = [&](double share) {
+    if (order.between) order.between(share);
+  };
+  const Occupancy occupancy = occupancy_for_pass(sequence);
+  pages_.cap(occupancy.frames);
+  const boost::scope::scope_exit lift([&] { pages_.cap(pages_.frames()); });
+  relay_.read({chunks, wave_chunks(chunks, occupancy), occupancy, order.logits_from, order.sink, after_layer,
+               between});
 
   own.drafted = shape.end - 1;
   for (int i = 0; i < shape.chunks; ++i) {
@@ -194,7 +160,6 @@ void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const 
 
 std::span<float> Runner::step(std::span<const Feed> feeds) {
   runs_.clear();
-  int rows = 0;
   for (const Feed& feed : feeds) {
     Sequence& own = sequences_[feed.sequence];
     const int begin = own.length();
@@ -204,17 +169,9 @@ std::span<float> Runner::step(std::span<const Feed> feeds) {
     // The draft block catches up only when the step would overwrite a hidden state that it has yet to read.
     if (own.length() - own.drafted > ops::kMaxGeneratedRun) catch_up(feed.sequence, begin);
     runs_.push_back({feed.sequence, own.tokens, size, feed.drafts, own.images});
-    rows += size;
   }
-  std::span<float> logits;
-  const auto start = [&] { logits = network_.generate(runs_); };
-  if (offloader() != nullptr) {
-    offloader()->serve_step(rows, pages_end(), slots_start(feeds[0].sequence), start);
-  } else {
-    start();
-    backend_.finish();
-  }
-  return logits;
+  return relay_.generate(model::Network::Work::kModel, runs_,
+                         {pages_.extent(), lowest_sequence(feeds[0].sequence)});
 }
 
 std::span<float> Runner::step(int sequence, Token token) {
@@ -224,7 +181,7 @@ std::span<float> Runner::step(int sequence, Token token) {
 
 void Runner::settle(const Feed& feed, int accepted) {
   sequences_[feed.sequence].tokens.resize(length(feed.sequence) - feed.drafts + accepted);
-  network_.commit(feed.sequence, accepted);
+  if (accepted > 0) pipeline_.tell_all(order::Commit{feed.sequence, accepted});
 }
 
 std::span<float> Runner::draft(std::span<const Feed> feeds) {
@@ -246,7 +203,7 @@ std::span<float> Runner::draft(std::span<const Feed> feeds) {
     std::ranges::copy(feed.tokens, tokens.last(feed.tokens.size()).begin());
     runs_.push_back({feed.sequence, tokens.subspan(1), 1, 0, sequences_[feed.sequence].images});
   }
-  return network_.draft(runs_);
+  return relay_.generate(model::Network::Work::kDraftLogits, runs_);
 }
 
 CheckpointRef Runner::save(int sequence) {
@@ -255,18 +212,18 @@ CheckpointRef Runner::save(int sequence) {
   const std::shared_ptr<Checkpoint> checkpoint = own.begin_checkpoint();
   if (!checkpoint) return nullptr;
   catch_up(sequence, own.length() - 1);
-  own.copy_piece(*checkpoint, {0, state().slot_bytes()});
+  own.copy_piece(*checkpoint, {0, pipeline_.slot_bytes()});
   own.seal(*checkpoint, own.length());
   return checkpoint;
 }
 
 bool Runner::restore(int sequence, const Checkpoint* checkpoint) {
   sequences_[sequence].clear();
-  if (offloader() != nullptr) {
+  if (pipeline_.caches_experts()) {
     // On the card, other chats' pages would crowd out experts.
     pages_.tidy(checkpoint != nullptr ? checkpoint->pages : std::span<const PageRef>());
-    backend_.finish();
-    offloader()->lend_above(slots_start(sequence));
+    pipeline_.finish();
+    pipeline_.tell_all(order::LendSlots{lowest_sequence(sequence)});
   }
   // At position 0 the ops ignore the slot.
   return checkpoint == nullptr || sequences_[sequence].restore(*checkpoint);

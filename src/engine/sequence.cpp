@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/stages/pipeline.h"
+
 namespace varve::engine {
 
-Sequence::Sequence(int index, ops::Backend& backend, const model::State& state, Pages& pages)
-    : index_(index), backend_(&backend), state_(&state), store_(&pages) {}
+Sequence::Sequence(int index, Pipeline& pipeline, Pages& pages)
+    : index_(index), pipeline_(&pipeline), store_(&pages) {}
 
 bool Sequence::reserve(int size) {
   const std::size_t wanted = std::max<std::size_t>(model::pages_for(size), pages_.size());
@@ -26,8 +28,8 @@ bool Sequence::reserve(int size) {
     table_.push_back(page.frame);
   }
   if (const auto added = std::span(table_).subspan(known); !added.empty())
-    backend_->upload(state_->page_table(index_) + known, added.data(), added.size_bytes());
-  backend_->finish();
+    pipeline_->tell_all(order::WriteTable{index_, static_cast<int>(known)}, std::as_bytes(added));
+  pipeline_->finish();
   return table_.size() == wanted;
 }
 
@@ -57,14 +59,13 @@ void Sequence::for_each_stretch(const Checkpoint& checkpoint, model::SlotPiece p
   const std::int64_t block_bytes = store_->page_bytes();
   for (std::int64_t offset = piece.offset, end = offset + piece.bytes; offset < end;) {
     const std::int64_t bytes = std::min(end - offset, block_bytes - offset % block_bytes);
-    copy(state_->slot(index_) + offset,
-         checkpoint.blocks[1 + offset / block_bytes].get() + offset % block_bytes, bytes);
+    copy(offset, std::span(checkpoint.blocks[1 + offset / block_bytes].get() + offset % block_bytes, bytes));
     offset += bytes;
   }
 }
 
 std::shared_ptr<Checkpoint> Sequence::begin_checkpoint() {
-  const int count = Checkpoint::blocks_for(state_->slot_bytes(), store_->page_bytes());
+  const int count = Checkpoint::blocks_for(pipeline_->slot_bytes(), store_->page_bytes());
   if (count > store_->blocks()) return nullptr;
   auto checkpoint = std::make_shared<Checkpoint>();
   while (std::ssize(checkpoint->blocks) < count) {
@@ -74,8 +75,8 @@ std::shared_ptr<Checkpoint> Sequence::begin_checkpoint() {
 }
 
 void Sequence::copy_piece(Checkpoint& checkpoint, model::SlotPiece piece) {
-  for_each_stretch(checkpoint, piece, [&](const std::byte* device, std::byte* host, std::int64_t bytes) {
-    backend_->download(host, device, bytes);
+  for_each_stretch(checkpoint, piece, [&](std::int64_t offset, std::span<std::byte> host) {
+    pipeline_->copy_slot(index_, offset, {}, host);
   });
 }
 
@@ -84,19 +85,19 @@ void Sequence::seal(Checkpoint& checkpoint, int size) {
   checkpoint.tokens.assign(tokens.begin(), tokens.begin() + size);
   checkpoint.pages.assign(pages_.begin(), pages_.begin() + sealed);
   store_->copy_out(*pages_[sealed], checkpoint.blocks[0].get());
-  backend_->finish();
+  pipeline_->finish();
 }
 
 bool Sequence::restore(const Checkpoint& checkpoint) {
   clear();
   PageRef last = store_->make();
   if (!last) return false;
-  backend_->upload(store_->address(*last), checkpoint.blocks[0].get(), store_->page_bytes());
-  for_each_stretch(checkpoint, {0, state_->slot_bytes()},
-                   [&](std::byte* device, const std::byte* host, std::int64_t bytes) {
-                     backend_->upload(device, host, bytes);
+  store_->copy_in(*last, checkpoint.blocks[0].get());
+  for_each_stretch(checkpoint, {0, pipeline_->slot_bytes()},
+                   [&](std::int64_t offset, std::span<std::byte> host) {
+                     pipeline_->copy_slot(index_, offset, host, {});
                    });
-  backend_->finish();
+  pipeline_->finish();
   pages_ = checkpoint.pages;
   pages_.push_back(std::move(last));
   tokens = checkpoint.tokens;

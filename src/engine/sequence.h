@@ -13,7 +13,7 @@ namespace varve::engine {
 class Sequence {
  public:
   /// The arguments outlive it.
-  Sequence(int index, ops::Backend& backend, const model::State& state, Pages& pages);
+  Sequence(int index, Pipeline& pipeline, Pages& pages);
 
   std::vector<Token> tokens;
   std::span<const model::PlacedImage> images;  ///< Of the request that has it.
@@ -44,8 +44,7 @@ class Sequence {
   void for_each_stretch(const Checkpoint& checkpoint, model::SlotPiece piece, const Copy& copy) const;
 
   int index_;
-  ops::Backend* backend_;
-  const model::State* state_;
+  Pipeline* pipeline_;
   Pages* store_;
   std::vector<PageRef> pages_;
   std::vector<std::int32_t> table_;  ///< The frames of its first pages, as the device knows them.

@@ -74,9 +74,9 @@ model::PhaseSeconds Stopwatch::phases(Measurement::Test test, int count) {
   // A card records its work anew for the clock, so the first run does not count.
   for (int attempt = 0; attempt < 2; ++attempt) {
     rewind(count);
-    runner_->clock().start();
+    runner_->pipeline().first().network().clock().start();
     run(test, count);
-    seconds = runner_->clock().stop();
+    seconds = runner_->pipeline().first().network().clock().stop();
   }
   for (double& phase : seconds) phase /= test == Measurement::Test::kDecode ? count : 1;
   return seconds;
@@ -103,7 +103,7 @@ RoundCost Stopwatch::round_cost(int rows, int count, int runs) {
         pick_all(runner_->step(next_feeds(rows)));
         for (const Feed& feed : feeds_) runner_->settle(feed, feed.drafts);
       }
-      runner_->backend().finish();
+      runner_->pipeline().finish();
     });
     if (attempt == 0) continue;  // It warms up.
     cost.seconds.push_back(seconds / rounds);

@@ -2,12 +2,19 @@
 
 namespace varve::model {
 
-Inputs::Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory) {
+Inputs::Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory, bool is_handed_on) {
   Arena arena(memory);
   rows = arena.take<ops::Row>(size);
   rotation = arena.take(size * 2 * geometry.rope.pairs);
-  ngram_rows = arena.take(size * geometry.ngrams.width());
+  draft_bytes = arena.bytes() + quant::bytes_of(quant::Type::F32, size * geometry.width);
   residual = arena.take(size * geometry.residual_width());
+  common_bytes = arena.bytes();
+  if (is_handed_on) {
+    pending_output = arena.take(size * geometry.width);
+    if (geometry.has_hyper_connections()) pending_weights = arena.take(size * geometry.streams);
+  } else {
+    ngram_rows = arena.take(size * geometry.ngrams.width());
+  }
   bytes = arena.bytes();
 }
 

@@ -11,14 +11,21 @@
 
 namespace varve::model {
 
-/// What the host makes for a step. It lies the same way in staging and on the device, so one copy moves it.
+/// What the host makes for a step, or one part of a model hands on to the next. It lies the same way in
+/// staging and on the device, so one copy moves it.
 struct Inputs {
-  Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory);
+  Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory, bool is_handed_on);
+  Inputs(const Geometry& geometry, std::int64_t size, std::byte* memory)
+      : Inputs(geometry, size, memory, !geometry.is_first()) {}
 
   ops::Row* rows = nullptr;
   float* rotation = nullptr;
+  float* residual = nullptr;      ///< Starts as the token's embedding, in every stream.
+  std::int64_t draft_bytes = 0;   ///< Up to here, with one stream, which is all that the draft block takes.
+  std::int64_t common_bytes = 0;  ///< Up to here. The host adds the next array, and a part the two after it.
   float* ngram_rows = nullptr;
-  float* residual = nullptr;  ///< Starts as the token's embedding, in every stream.
+  float* pending_output = nullptr;
+  float* pending_weights = nullptr;
   std::int64_t bytes = 0;
 };
 

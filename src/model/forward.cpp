@@ -24,7 +24,8 @@ Forward::Forward(ops::Backend& backend, const Geometry& geometry, const Tensors&
       a_(activations),
       inputs_(geometry, step.size, activations.inputs),
       step_{.kind = step.kind, .size = step.size, .rows = inputs_.rows, .first = step.first},
-      rotation_{.pairs = geometry.rope.pairs, .table = inputs_.rotation} {}
+      rotation_{.pairs = geometry.rope.pairs, .table = inputs_.rotation},
+      pending_{inputs_.pending_output, inputs_.pending_weights} {}
 
 template <class Op>
 void Forward::run(Phase phase, const ops::Step& step, const Op& op) {
@@ -46,6 +47,15 @@ void Forward::run_layer(int index) {
 
   read(layer.feed_forward_read);
   feed_forward(layer.feed_forward, g_.feed_forward, index);
+}
+
+void Forward::hand_on(std::byte* host) {
+  const Inputs next(g_, step_.size, host, true);
+  const std::size_t column_bytes = sizeof(float) * step_.size;
+  backend_.download(host, a_.inputs, next.common_bytes);
+  backend_.download(next.pending_output, pending_.output, column_bytes * g_.width);
+  if (g_.has_hyper_connections())
+    backend_.download(next.pending_weights, pending_.weights, column_bytes * g_.streams);
 }
 
 void Forward::read_for_head(int first_row) {

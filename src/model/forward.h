@@ -33,6 +33,8 @@ class Forward {
 
   /// The layers run in order.
   void run_layer(int index);
+  /// After the layers of a part but the last: downloads the Inputs of the next.
+  void hand_on(std::byte* host);
   /// After the layers: readies the rows from `first_row` on for `run_head`.
   void read_for_head(int first_row);
   /// Leaves the logits of `rows` rows at the start of Activations::logits.

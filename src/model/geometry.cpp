@@ -174,6 +174,19 @@ void refuse_draft_file(const gguf::ModelFile& file, const Geometry& geometry) {
 
 }  // namespace
 
+Geometry Geometry::part(int begin, int end) const {
+  Geometry part = *this;
+  part.layers.assign(layers.begin() + begin, layers.begin() + end);
+  part.earlier_layers = begin;
+  part.later_layers = static_cast<int>(layers.size()) - end;
+  if (!part.is_first()) {
+    part.ngrams = {};
+    part.tower.reset();
+  }
+  if (!part.is_last()) part.draft.reset();
+  return part;
+}
+
 Geometry read_geometry(const gguf::ModelFile& file) {
   const auto name = file.metadata().get<std::string_view>("general.architecture");
   Geometry geometry{.architecture = architecture_named(name, file.name())};

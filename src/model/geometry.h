@@ -145,6 +145,14 @@ struct Geometry {
   NgramShape ngrams;
   std::optional<DraftBlock> draft;  ///< The one that is to run. `read_geometry` sets none.
   std::optional<TowerShape> tower;  ///< The same holds for this.
+  int earlier_layers = 0;           ///< Of the model, that a `part` leaves to others.
+  int later_layers = 0;
+
+  /// The layers from `begin` up to `end`. The first part has the n-grams and the tower, and the last one the
+  /// head and the draft block.
+  [[nodiscard]] Geometry part(int begin, int end) const;
+  [[nodiscard]] bool is_first() const { return earlier_layers == 0; }
+  [[nodiscard]] bool is_last() const { return later_layers == 0; }
 
   [[nodiscard]] bool has_hyper_connections() const { return mixer_rank > 0; }
   [[nodiscard]] int residual_width() const { return streams * width; }

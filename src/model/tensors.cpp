@@ -115,13 +115,14 @@ void bind_ngrams(Binder& bind, const Geometry& g, NgramWeights& w) {
 
 void bind_model(Binder& bind, const Geometry& g, Tensors& w) {
   const int layers = static_cast<int>(g.layers.size());
-  w.embedding = bind.table("token_embd", g.width, g.vocabulary);
+  if (g.is_first()) w.embedding = bind.table("token_embd", g.width, g.vocabulary);
   w.layers.resize(layers);
   for (int layer = 0; layer < layers; ++layer) {
-    bind.enter(block_prefix(layer));
+    bind.enter(block_prefix(g.earlier_layers + layer));
     bind_layer(bind, g, g.layers[layer], g.feed_forward, w.layers[layer]);
   }
   if (g.ngrams.present()) bind_ngrams(bind, g, w.ngrams);
+  if (!g.is_last()) return;
 
   bind.enter("");
   if (g.has_hyper_connections()) {
@@ -130,6 +131,7 @@ void bind_model(Binder& bind, const Geometry& g, Tensors& w) {
     bind.vector(w.head_read.gain, "output_norm.weight", g.width);
   }
   bind.matrix(w.head, bind.has("output") ? "output" : "token_embd", g.width, g.vocabulary);
+  if (!g.is_first()) return;
   for (int draft = 0; draft < g.draft_layers; ++draft) bind.ignore(block_prefix(layers + draft));
   bind.require_all_known();
 }

@@ -92,7 +92,7 @@ struct Tensors {
   DraftWeights draft;
 };
 
-/// Binds all but the draft block, and throws if the file has a tensor that is left over.
+/// Binds all but the draft block, and for a whole model throws if the file has a tensor that is left over.
 void bind_model(Binder& bind, const Geometry& g, Tensors& w);
 /// `bind` has the block's file.
 void bind_draft(Binder& bind, const Geometry& g, const DraftBlock& block, DraftWeights& w);

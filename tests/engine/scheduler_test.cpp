@@ -151,8 +151,10 @@ TEST_F(TwoRequests, APoisonedStateFailsOneAndIsDropped) {
   std::future<Outcome> other;
   const auto poison = [&](const Event& event) {
     if (event.kind != Event::Kind::kToken || other.valid()) return true;
-    rig.scheduler.with_runner(
-        [&] { std::fill_n(rig.model.runner().state().slot(1), sizeof(float), std::byte{0xFF}); });
+    rig.scheduler.with_runner([&] {
+      std::fill_n(rig.model.runner().pipeline().first().network().state().slot(1), sizeof(float),
+                  std::byte{0xFF});
+    });
     other = std::async(std::launch::async, [&] { return rig.ask(second); });
     return true;
   };

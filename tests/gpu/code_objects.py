@@ -20,7 +20,7 @@ DOT2 = "v_dot2_f32_f16"
 DOT4 = "v_dot4_i32_iu?8"
 SHUFFLE = r"ds_bpermute_b32|ds_swizzle_b32|\w+_dpp|v_permlane\w+"
 
-TILE_KERNELS = ("delta_net_prepare", "delta_net_scan", "score_row", "score_blocks", "project_and_mix")
+TILE_KERNELS = ("delta_net_prepare", "delta_net_scan", "score_row", "score_blocks", "attend_image", "project_and_mix")
 
 
 def wanted_instructions(architecture: str) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "engine/cache/record.h"
+#include "engine/stages/pipeline.h"
 
 namespace varve::engine {
 namespace {
@@ -20,18 +21,17 @@ Shelf Archive::open_shelf(const std::filesystem::path& folder, std::int64_t budg
   return {folder / std::format("v{}", kRecordVersion), {"chats", "pieces"}, budget_bytes};
 }
 
-Archive::Archive(Shelf shelf, const Digest& identity, ops::Backend& backend, Pages& pages,
-                 std::int64_t slot_bytes, Turnstile& device)
+Archive::Archive(Shelf shelf, const Digest& identity, Pipeline& pipeline, Pages& pages, Turnstile& device)
     : shelf_(std::move(shelf)),
       identity_(identity),
-      backend_(backend),
+      pipeline_(pipeline),
       pages_(pages),
       device_(device),
       piece_bytes_(pages.page_bytes()),
-      state_pieces_(Checkpoint::blocks_for(slot_bytes, piece_bytes_)),
+      state_pieces_(Checkpoint::blocks_for(pipeline.slot_bytes(), piece_bytes_)),
       batch_(static_cast<int>(std::clamp<std::int64_t>(kBatchBytes / piece_bytes_, 1, 256))),
-      inbound_(backend.allocate_staging(batch_ * piece_bytes_)),
-      outbound_(backend.allocate_staging(batch_ * piece_bytes_)),
+      inbound_(pipeline.allocate_staging(batch_ * piece_bytes_)),
+      outbound_(pipeline.allocate_staging(batch_ * piece_bytes_)),
       writer_([this](const std::stop_token& stop) { serve(stop); }) {}
 
 Archive::~Archive() { flush(); }
@@ -104,7 +104,7 @@ CheckpointRef Archive::load(std::span<const Token> tokens, std::span<const Diges
   while (std::ssize(places) < state_pieces_) {
     if (!places.emplace_back(checkpoint->blocks.emplace_back(pages_.take_block()).get())) return nullptr;
   }
-  backend_.finish();
+  pipeline_.finish();
   bool is_sound = false;
   turn.step_aside([&] { is_sound = read_pieces(pieces.last(state_pieces_), places); });
   return is_sound && load_pages(*checkpoint, pieces.first(pieces.size() - state_pieces_), turn) ? checkpoint
@@ -131,11 +131,11 @@ bool Archive::load_pages(Checkpoint& checkpoint, std::span<const Digest> pieces,
       const PageRef& page = *targets[i] = pages_.make();
       is_sound = page != nullptr;
       if (!is_sound) break;
-      backend_.upload(pages_.address(*page), places[i], piece_bytes_);
+      pages_.copy_in(*page, places[i]);
       page->digest = wanted[i];
       known_pages_[wanted[i]] = page;
     }
-    backend_.finish();
+    pipeline_.finish();
     if (!is_sound) return false;
   }
   return true;
@@ -225,7 +225,7 @@ bool Archive::write_batch(const Stored& stored, std::span<const int> indices, st
       std::copy_n(checkpoint->blocks[indices[i] - sealed].get(), piece_bytes_, place(i).data());
     }
   }
-  backend_.finish();
+  pipeline_.finish();
   checkpoint.reset();
 
   bool is_written = true;

@@ -24,8 +24,7 @@ class Archive {
   static Shelf open_shelf(const std::filesystem::path& folder, std::int64_t budget_bytes);
 
   /// What it is given by reference outlives it.
-  Archive(Shelf shelf, const Digest& identity, ops::Backend& backend, Pages& pages, std::int64_t slot_bytes,
-          Turnstile& device);
+  Archive(Shelf shelf, const Digest& identity, Pipeline& pipeline, Pages& pages, Turnstile& device);
   /// Writes what is left.
   ~Archive();
   Archive(const Archive&) = delete;
@@ -56,7 +55,7 @@ class Archive {
 
   Shelf shelf_;
   Digest identity_;
-  ops::Backend& backend_;
+  Pipeline& pipeline_;
   Pages& pages_;
   Turnstile& device_;
   std::int64_t piece_bytes_;

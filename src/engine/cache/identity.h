@@ -1,17 +1,17 @@
 #pragma once
 
 #include "base/digest.h"
-#include "model/geometry.h"
-#include "ops/kv_cache.h"
+#include "engine/stages/pipeline.h"
 
 namespace varve::engine {
 
 /// Changes with whatever would change a checkpoint's bytes. Reading a whole model would take minutes, so it
 /// takes the files' sizes and dates, and a sample of every tensor.
-Digest cache_identity(const gguf::ModelFile& file, const model::Geometry& geometry, ops::KvFormat kv_format,
-                      bool hc_q8);
+Digest cache_identity(const gguf::ModelFile& file, const Pipeline& pipeline);
 
 /// The same for one file.
 Digest file_identity(const gguf::ModelFile& file);
+/// Without the dates, so that copies on other hosts have it too.
+Digest content_identity(const gguf::ModelFile& file);
 
 }  // namespace varve::engine

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/stages/pipeline.h"
+
 namespace varve::engine {
 
-Pages::Pages(ops::Backend& backend, std::byte* memory, int frames, std::int64_t page_bytes,
-             std::int64_t ram_bytes)
-    : backend_(&backend),
-      memory_(memory),
-      page_bytes_(page_bytes),
-      blocks_(backend, page_bytes, ram_bytes),
+Pages::Pages(Pipeline& pipeline, int frames, std::int64_t ram_bytes)
+    : pipeline_(&pipeline),
+      page_bytes_(pipeline.page_bytes()),
+      blocks_(pipeline.first().backend(), page_bytes_, ram_bytes),
       frames_(frames),
       ceiling_(frames) {}
 
@@ -25,7 +25,7 @@ PageRef Pages::make() {
 bool Pages::bring(Page& page) {
   if (page.frame != Page::kNoFrame) return true;
   if (!give_frame(page)) return false;
-  backend_->upload(address(page), page.block.get(), page_bytes_);
+  copy_in(page, page.block.get());
   page.block.reset();
   return true;
 }
@@ -52,9 +52,13 @@ void Pages::tidy(std::span<const PageRef> wanted) {
   }
 }
 
+void Pages::copy_in(const Page& page, const std::byte* host) {
+  pipeline_->copy_page(page.frame, std::span(host, page_bytes_), {});
+}
+
 void Pages::copy_out(const Page& page, std::byte* host) {
-  if (page.frame != Page::kNoFrame) return backend_->download(host, address(page), page_bytes_);
-  backend_->finish();  // It may still be on its way to the block.
+  if (page.frame != Page::kNoFrame) return pipeline_->copy_page(page.frame, {}, std::span(host, page_bytes_));
+  pipeline_->finish();  // It may still be on its way to the block.
   std::copy_n(page.block.get(), page_bytes_, host);
 }
 
@@ -77,7 +81,7 @@ bool Pages::give_frame(Page& page) {
 bool Pages::spill(Page& page) {
   Block block = blocks_.take();
   if (!block) return false;
-  backend_->download(block.get(), address(page), page_bytes_);
+  copy_out(page, block.get());
   page.block = std::move(block);
   vacate(page);
   return true;

@@ -12,6 +12,8 @@
 
 namespace varve::engine {
 
+class Pipeline;
+
 /// The keys and values of ops::kPageTokens tokens. They lie in a frame of the device, or else in a block.
 struct Page {
   static constexpr int kNoFrame = -1;
@@ -27,11 +29,10 @@ struct Page {
 using PageRef = std::shared_ptr<Page>;
 
 /// The device's frames, lowest first. When they run out, the pages that were let go longest ago move to RAM.
-/// Its copies are queued on the back end, and it outlives its pages.
+/// Its copies are queued on the pipeline, and it outlives its pages.
 class Pages {
  public:
-  Pages(ops::Backend& backend, std::byte* memory, int frames, std::int64_t page_bytes,
-        std::int64_t ram_bytes);
+  Pages(Pipeline& pipeline, int frames, std::int64_t ram_bytes);
 
   /// Gives up a checkpoint, or returns false if there is none.
   std::function<bool()> reclaim = [] { return false; };
@@ -53,7 +54,8 @@ class Pages {
 
   /// Queues a copy of a page from wherever it lies.
   void copy_out(const Page& page, std::byte* host);
-  [[nodiscard]] std::byte* address(const Page& page) const { return memory_ + page.frame * page_bytes_; }
+  /// Queues a copy into its frame.
+  void copy_in(const Page& page, const std::byte* host);
 
   [[nodiscard]] std::int64_t page_bytes() const { return page_bytes_; }
   [[nodiscard]] int frames() const { return static_cast<int>(frames_.size()); }
@@ -67,8 +69,7 @@ class Pages {
   bool spill(Page& page);
   void vacate(Page& page);
 
-  ops::Backend* backend_;
-  std::byte* memory_;
+  Pipeline* pipeline_;
   std::int64_t page_bytes_;
   BlockPool blocks_;
   std::vector<Page*> frames_;

@@ -143,8 +143,7 @@ void Offloader::lend_above(std::int64_t slots_start) {
   if (!is_in_pass_ && slots_start < room_.second) confine(room_.first, slots_start);
 }
 
-void Offloader::serve_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start,
-                           FunctionRef<void()> read) {
+void Offloader::begin_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start) {
   hand_off_.await_idle();
   const std::int64_t buffer_bytes = rows > 0 ? Streamer::buffer_bytes(shape_, rows) : 0;
   const int buffers = workspace_start - pages_end >= 2 * buffer_bytes ? 2 : 1;
@@ -152,17 +151,15 @@ void Offloader::serve_pass(int rows, std::int64_t pages_end, std::int64_t worksp
   complete_admissions();
   confine(pages_end, first_byte);
   is_in_pass_ = true;
-  try {
-    if (rows > 0) streamer_.begin(rows, first_byte, buffers, link_bytes_per_second_);
-    read();
-    card_.finish();
-  } catch (...) {
-    is_in_pass_ = false;
-    drain();
-    throw;
-  }
-  is_in_pass_ = false;
-  if (rows > 0) streamer_.end();
+  is_streaming_ = rows > 0;
+  if (is_streaming_) streamer_.begin(rows, first_byte, buffers, link_bytes_per_second_);
+}
+
+void Offloader::end_pass(bool is_whole) {
+  if (!std::exchange(is_in_pass_, false)) return;
+  if (!is_whole) return drain();
+  card_.finish();
+  if (is_streaming_) streamer_.end();
 }
 
 void Offloader::give_orders(int rows) {

@@ -34,9 +34,11 @@ class Offloader final : public model::ExpertSource {
   void lend_below(std::int64_t pages_end);
   void lend_above(std::int64_t slots_start);
 
-  /// Serves the pass of a prompt that `read` runs, which keeps the pool from `workspace_start` on. Steps may
-  /// come between its layers, and then leave the cache as it is. With no rows, it only lends the room.
-  void serve_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start, FunctionRef<void()> read);
+  /// Serves a pass of a prompt, which keeps the pool from `workspace_start` on. Steps may come between its
+  /// layers, and then leave the cache as it is. With no rows, it only lends the room.
+  void begin_pass(int rows, std::int64_t pages_end, std::int64_t workspace_start);
+  /// Waits for the card. It throws only if the pass is whole.
+  void end_pass(bool is_whole);
   /// Serves the step of generated rows that `start` queues. On return the card has finished.
   void serve_step(int rows, std::int64_t pages_end, std::int64_t slots_start, FunctionRef<void()> start);
 
@@ -91,6 +93,7 @@ class Offloader final : public model::ExpertSource {
 
   std::pair<std::int64_t, std::int64_t> room_;  ///< Of the pool, that is not lent.
   bool is_in_pass_ = false;
+  bool is_streaming_ = false;
   double link_bytes_per_second_ = 0;
   std::vector<Admission> admissions_;
   std::int64_t admission_bytes_ = 0;  ///< What the link has time for beside the next step.

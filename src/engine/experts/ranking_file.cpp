@@ -44,8 +44,9 @@ std::uint32_t identity_of(const gguf::ModelFile& model) {
 
 }  // namespace
 
-RankingFile::RankingFile(const std::filesystem::path& folder, const gguf::ModelFile& model)
-    : path_(folder / std::format("{:08x}.ranking", identity_of(model))) {}
+RankingFile::RankingFile(const std::filesystem::path& folder, const gguf::ModelFile& model,
+                         std::string_view part)
+    : path_(folder / std::format("{:08x}{}.ranking", identity_of(model), part)) {}
 
 std::optional<std::string> RankingFile::load(Ranking& ranking) {
   if (std::error_code error; !std::filesystem::is_regular_file(path_, error)) return std::nullopt;

@@ -12,8 +12,8 @@ namespace varve::engine {
 /// Keeps a model's ranking for its next start. docs/memory.md gives the format.
 class RankingFile {
  public:
-  /// Each model has a file of its own in `folder`.
-  RankingFile(const std::filesystem::path& folder, const gguf::ModelFile& model);
+  /// Each model has a file of its own in `folder`, and so has each `part` of one.
+  RankingFile(const std::filesystem::path& folder, const gguf::ModelFile& model, std::string_view part = {});
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 

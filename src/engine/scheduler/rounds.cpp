@@ -171,8 +171,9 @@ void Rounds::play() {
   round.rows = rows();
   round.seconds = lap_seconds(clock);
   pacer_.observe(round);
+  // After this round, a reply that is over could be parked before it has its checkpoint.
   for (const Hand& hand : hands_) {
-    if (hand.starts_call && !hand.is_over) save_(hand.stream->tenant.sequence);
+    if ((hand.starts_call || hand.is_over) && !hand.stream->error) save_(hand.stream->tenant.sequence);
   }
 }
 

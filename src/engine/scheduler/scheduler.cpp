@@ -46,8 +46,7 @@ Scheduler::Scheduler(Runner& runner, ThreadPool& threads, const text::Tokenizer&
       rounds_(runner, roster_, threads, options.window, [this](int sequence) { save(sequence); }) {
   runner.pages().reclaim = [this] { return cache_.evict(); };
   if (!options.shelf || !caches_prompts_) return;
-  archive_.emplace(*std::move(options.shelf), options.identity, runner.backend(), runner.pages(),
-                   runner.state().slot_bytes(), device_);
+  archive_.emplace(*std::move(options.shelf), options.identity, runner.pipeline(), runner.pages(), device_);
 }
 
 void Scheduler::with_runner(FunctionRef<void()> work) {
@@ -125,7 +124,7 @@ void Scheduler::read_pass(Tenant& tenant, int end, PassOrder order, Turn& turn,
     const int done = static_cast<int>(share * rows);
     const bool reports = done / chunk > reported_chunks && done < rows;
     if (!reports && roster_.tenants().size() == 1 && !device_.has_queue()) return;
-    runner_.backend().finish();
+    runner_.pipeline().finish();
     const std::chrono::duration<double> slice(std::max(kLeastSliceSeconds, 2 * rounds_.last_seconds()));
     if (!reports && (Clock::now() - slice_start < slice || !device_.has_queue())) return;
     turn.step_aside([&] {

@@ -55,6 +55,16 @@ TEST_P(FastDevice, SeesImagesAsTransformersDoes) {
   if (GetParam() != "cpu") expect_tower_to_leave_experts_whole(open);
 }
 
+TEST_P(FastDevice, StagesGiveTheBitsOfOneDevice) {
+  const bool is_card = GetParam() != "cpu";
+  for (const char* name :
+       {"tiny-flash-Q4.gguf", "micro-merged-00001-of-00002.gguf", "micro-qwen35moe-Q8_0.gguf"})
+    expect_stages_to_change_nothing(fixture(name), open, 24, is_card ? 5 : 0);
+  expect_stages_to_change_nothing(fixture("micro-qwen35.gguf"), open, 24, 0);
+  expect_company_to_change_nothing(open, {.chats = 4, .turns = 4, .longest_message = 90, .longest_reply = 20},
+                                   16, is_card, {2});
+}
+
 TEST_P(FastDevice, DraftsAsTheTraceDoes) {
   for (const int prompt_size : {1, 17, 40}) {
     const float error = median(draft_errors(open(), prompt_size));

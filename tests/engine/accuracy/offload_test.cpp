@@ -31,7 +31,7 @@ class Offload : public testing::Test {
 
   /// Loads as the engine does. `on_loading` is called as each attempt begins.
   engine::Loaded load(const Settings& settings, const std::function<void()>& on_loading = [] {}) {
-    return engine::load_model(file_, geometry_, settings, device_, [&](const Event& event) {
+    return engine::load_model(file_, geometry_, settings, {&device_, 1}, [&](const Event& event) {
       if (event.kind == Event::Kind::kNote) notes_.emplace_back(event.text);
       if (event.kind == Event::Kind::kLoading && event.done == 0) on_loading();
     });
@@ -106,6 +106,16 @@ TEST_F(Offload, ChatsInCompanyGiveTheBitsOfTheirSoloRuns) {
   expect_company_to_change_nothing([] { return simulated(); },
                                    {.chats = 2, .turns = 2, .longest_message = 5, .longest_reply = 4}, 4,
                                    true);
+}
+
+TEST_F(Offload, StagesWithCachesOfTheirOwnGiveTheBitsOfOneCard) {
+  expect_stages_to_change_nothing(mixed_model(), [] { return simulated(); }, 2, 5);
+}
+
+TEST_F(Offload, ChatsWithDraftsOnTwoCardsGiveTheBitsOfTheirSoloRunsOnOne) {
+  expect_company_to_change_nothing([] { return simulated(); },
+                                   {.chats = 2, .turns = 2, .longest_message = 5, .longest_reply = 4}, 4,
+                                   true, {2});
 }
 
 TEST_F(Offload, TheNextStartFillsTheCacheFromTheSavedRanking) {

@@ -53,18 +53,15 @@ std::vector<Exchange> converse(Rig& rig, const Crowd& crowd) {
 }
 
 void expect_company_to_change_nothing(const std::function<engine::Device()>& device, const Crowd& crowd,
-                                      int chunk, bool caches_experts) {
-  Rig::Setup setup{.mtp = demo_mtp(),
-                   .capacity = {.sequences = std::min(crowd.chats, 6),
-                                .context = crowd.context(),
-                                .chunk = chunk,
-                                .shared_pages = model::pages_for(crowd.context()) + 1},
-                   .options = {.window = 4}};
-  if (caches_experts) {
-    setup.placement = cached(setup.model, setup.capacity, 12, 8 << 20, setup.mtp);
-    setup.placement.cache_ram = kPlenty;
-  }
-  Rig together(device(), setup);
+                                      int chunk, bool caches_experts, const std::vector<int>& stage_ends) {
+  const Rig::Setup setup{.mtp = demo_mtp(),
+                         .capacity = {.sequences = std::min(crowd.chats, 6),
+                                      .context = crowd.context(),
+                                      .chunk = chunk,
+                                      .shared_pages = model::pages_for(crowd.context()) + 1},
+                         .options = {.window = 4}};
+  Rig together(stages_on(device, setup.model, setup.capacity, stage_ends, caches_experts ? 12 : 0, setup.mtp),
+               setup);
   const std::vector<Exchange> exchanges = converse(together, crowd);
 
   Rig alone(device(), {.capacity = {.context = crowd.context(), .chunk = chunk}, .options = {.window = 1}});

@@ -25,13 +25,33 @@ model::Geometry geometry_with(const gguf::ModelFile& file, const std::filesystem
   return geometry;
 }
 
-LoadedModel::LoadedModel(const std::filesystem::path& path, engine::Device device,
-                         const model::Capacity& capacity, const engine::Placement& placement,
-                         const std::filesystem::path& mtp)
+std::vector<StageSetup> one_stage(engine::Device device, const engine::Placement& placement) {
+  std::vector<StageSetup> stages;
+  stages.push_back({std::move(device), placement});
+  return stages;
+}
+
+std::unique_ptr<engine::Runner> make_runner(const gguf::ModelFile& file, const model::Geometry& geometry,
+                                            model::Capacity capacity, std::span<StageSetup> setups) {
+  capacity.kv_format = capacity.kv_format.value_or(setups[0].device.backend->kv_format());
+  std::vector<std::unique_ptr<engine::Stage>> stages;
+  for (int begin = 0; auto& [device, placement, end] : setups) {
+    const model::Geometry part =
+        geometry.part(begin, end > 0 ? end : static_cast<int>(geometry.layers.size()));
+    stages.push_back(
+        std::make_unique<engine::LocalStage>(file, engine::StageLayout(file, part, capacity, placement),
+                                             device, "", [](std::int64_t /*done*/) {}));
+    begin = end;
+  }
+  return std::make_unique<engine::Runner>(file, geometry, std::move(stages));
+}
+
+LoadedModel::LoadedModel(const std::filesystem::path& path, std::vector<StageSetup> stages,
+                         const model::Capacity& capacity, const std::filesystem::path& mtp)
     : file_(gguf::ModelFile::open(path)),
       geometry_(geometry_with(file_, mtp)),
-      device_(std::move(device)),
-      runner_(file_, geometry_, {capacity, placement}, device_, [](std::int64_t /*done*/) {}) {}
+      stages_(std::move(stages)),
+      runner_(make_runner(file_, geometry_, capacity, stages_)) {}
 
 Logits LoadedModel::run(std::span<const Token> tokens, std::size_t prompt_size, int logits_from,
                         int sequence) {
@@ -40,12 +60,12 @@ Logits LoadedModel::run(std::span<const Token> tokens, std::size_t prompt_size, 
     EXPECT_EQ(position, logits_from + std::ssize(rows));
     rows.emplace_back(logits.begin(), logits.end());
   };
-  runner_.restore(sequence, {});
-  while (std::cmp_less(runner_.length(sequence), prompt_size)) {
-    runner_.read_pass(sequence, tokens.first(prompt_size), {.logits_from = logits_from, .sink = keep});
+  runner_->restore(sequence, {});
+  while (std::cmp_less(runner_->length(sequence), prompt_size)) {
+    runner_->read_pass(sequence, tokens.first(prompt_size), {.logits_from = logits_from, .sink = keep});
   }
-  for (int position = runner_.length(sequence); position < std::ssize(tokens); ++position) {
-    const std::span<float> logits = runner_.step(sequence, tokens[position]);
+  for (int position = runner_->length(sequence); position < std::ssize(tokens); ++position) {
+    const std::span<float> logits = runner_->step(sequence, tokens[position]);
     if (position >= logits_from) keep(position, logits);
   }
   return rows;

@@ -15,25 +15,40 @@ engine::Device reference_device();
 /// With the draft block of `mtp`, unless that is empty.
 model::Geometry geometry_with(const gguf::ModelFile& file, const std::filesystem::path& mtp);
 
+/// A stage's device, and where its layers end. It has the rest of them if that is 0.
+struct StageSetup {
+  engine::Device device;
+  engine::Placement placement;
+  int end = 0;
+};
+
+std::vector<StageSetup> one_stage(engine::Device device, const engine::Placement& placement = {});
+
+std::unique_ptr<engine::Runner> make_runner(const gguf::ModelFile& file, const model::Geometry& geometry,
+                                            model::Capacity capacity, std::span<StageSetup> setups);
+
 /// A model on any device, the simulator included.
 class LoadedModel {
  public:
   LoadedModel(const std::filesystem::path& path, engine::Device device, const model::Capacity& capacity,
-              const engine::Placement& placement = {}, const std::filesystem::path& mtp = {});
+              const engine::Placement& placement = {}, const std::filesystem::path& mtp = {})
+      : LoadedModel(path, one_stage(std::move(device), placement), capacity, mtp) {}
+  LoadedModel(const std::filesystem::path& path, std::vector<StageSetup> stages,
+              const model::Capacity& capacity, const std::filesystem::path& mtp = {});
 
   /// On a fresh sequence, reads the first `prompt_size` tokens as a prompt and the rest as generated rows,
   /// one to a step. Returns the logits from position `logits_from` on.
   Logits run(std::span<const Token> tokens, std::size_t prompt_size, int logits_from, int sequence = 0);
 
   [[nodiscard]] int vocabulary() const { return geometry_.vocabulary; }
-  ThreadPool& threads() { return *device_.threads; }
-  engine::Runner& runner() { return runner_; }
+  ThreadPool& threads() { return *stages_[0].device.threads; }
+  engine::Runner& runner() { return *runner_; }
 
  private:
   gguf::ModelFile file_;
   model::Geometry geometry_;
-  engine::Device device_;
-  engine::Runner runner_;
+  std::vector<StageSetup> stages_;
+  std::unique_ptr<engine::Runner> runner_;
 };
 
 /// The logits of a few fixed tokens on the reference device.

@@ -19,13 +19,9 @@ bool has_same_bits(const std::vector<float>& a, const std::vector<float>& b) {
   return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
 }
 
-}  // namespace
-
-engine::Placement cached(const std::filesystem::path& path, const model::Capacity& capacity, int slots,
-                         std::int64_t spare_bytes, const std::filesystem::path& mtp) {
-  const gguf::ModelFile file = gguf::ModelFile::open(path);
-  const model::Geometry geometry = geometry_with(file, mtp);
-  const engine::ExpertShape shape = shape_of(file);
+engine::Placement cached_part(const gguf::ModelFile& file, const model::Geometry& geometry,
+                              const model::Capacity& capacity, int slots, std::int64_t spare_bytes) {
+  const engine::ExpertShape shape = engine::WeightSizes::of(model::Weights(file, geometry), geometry).experts;
   const model::Footprint footprint = model::footprint(geometry, capacity, ops::KvFormat::kF16);
   const std::int64_t pages = capacity.pages() * footprint.page;
   const std::int64_t for_prompts =
@@ -35,6 +31,43 @@ engine::Placement cached(const std::filesystem::path& path, const model::Capacit
           .pool_bytes = std::max(pages + for_prompts, shape.slot_bytes(slots)) +
                         capacity.sequences * footprint.slot + shape.spare_bytes() + spare_bytes,
           .slots = slots};
+}
+
+}  // namespace
+
+engine::Placement cached(const std::filesystem::path& path, const model::Capacity& capacity, int slots,
+                         std::int64_t spare_bytes, const std::filesystem::path& mtp) {
+  const gguf::ModelFile file = gguf::ModelFile::open(path);
+  return cached_part(file, geometry_with(file, mtp), capacity, slots, spare_bytes);
+}
+
+std::vector<StageSetup> stages_on(const std::function<engine::Device()>& device,
+                                  const std::filesystem::path& path, const model::Capacity& capacity,
+                                  std::vector<int> ends, int slots, const std::filesystem::path& mtp) {
+  const gguf::ModelFile file = gguf::ModelFile::open(path);
+  const model::Geometry geometry = geometry_with(file, mtp);
+  ends.push_back(static_cast<int>(geometry.layers.size()));
+  std::vector<StageSetup> stages;
+  for (int begin = 0; const int end : ends) {
+    const model::Geometry part = geometry.part(std::exchange(begin, end), end);
+    stages.push_back(
+        {device(), slots > 0 ? cached_part(file, part, capacity, slots, 8 << 20) : engine::Placement(), end});
+    stages.back().placement.cache_ram = kPlenty;
+  }
+  return stages;
+}
+
+void expect_stages_to_change_nothing(const std::filesystem::path& path,
+                                     const std::function<engine::Device()>& device, int chunk, int slots) {
+  const int prompt_size = 8 * chunk + 1;
+  const model::Capacity capacity{.context = prompt_size + 16, .chunk = chunk};
+  LoadedModel whole(path, device(), capacity);
+  const Logits expected = converse(whole, prompt_size, 2);
+  for (const std::vector<int>& ends : {std::vector{2}, {2, 3}}) {
+    LoadedModel split(path, stages_on(device, path, capacity, ends, ends.size() == 1 ? slots : 0), capacity);
+    EXPECT_TRUE(std::ranges::equal(converse(split, prompt_size, 2), expected, has_same_bits))
+        << path << ' ' << ends.size();
+  }
 }
 
 Logits converse(LoadedModel& model, int prompt_size, int decoded) {

@@ -10,6 +10,17 @@ namespace varve::test {
 engine::Placement cached(const std::filesystem::path& path, const model::Capacity& capacity, int slots,
                          std::int64_t spare_bytes = 0, const std::filesystem::path& mtp = {});
 
+/// Stages whose layers end at `ends`, and a last one. Each has the prompt cache's RAM, and if `slots` is not
+/// 0 a cache of so many experts.
+std::vector<StageSetup> stages_on(const std::function<engine::Device()>& device,
+                                  const std::filesystem::path& path, const model::Capacity& capacity,
+                                  std::vector<int> ends, int slots = 0,
+                                  const std::filesystem::path& mtp = {});
+
+/// A long prompt and a chat's worth of steps must give one device's bits on two and three stages.
+void expect_stages_to_change_nothing(const std::filesystem::path& path,
+                                     const std::function<engine::Device()>& device, int chunk, int slots);
+
 /// A chat's worth of steps: a prompt of `prompt_size`, generated rows alone and in windows, a short turn, and
 /// more rows. Returns the logits of all but the prompt's early rows.
 Logits converse(LoadedModel& model, int prompt_size, int decoded);

@@ -16,8 +16,8 @@ Request request_for(std::vector<Token> prompt, int tokens, unsigned seed) {
       .raw = true};
 }
 
-Rig::Rig(engine::Device device, const Setup& setup)
-    : model(setup.model, std::move(device), setup.capacity, setup.placement, setup.mtp),
+Rig::Rig(std::vector<StageSetup> stages, const Setup& setup)
+    : model(setup.model, std::move(stages), setup.capacity, setup.mtp),
       tokenizer(text::read_vocabulary(gguf::ModelFile::open(setup.model))),
       scheduler(model.runner(), model.threads(), tokenizer, setup.options) {}
 

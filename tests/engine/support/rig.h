@@ -32,7 +32,9 @@ class Rig {
     engine::Scheduler::Options options;
   };
 
-  Rig(engine::Device device, const Setup& setup);
+  Rig(engine::Device device, const Setup& setup)
+      : Rig(one_stage(std::move(device), setup.placement), setup) {}
+  Rig(std::vector<StageSetup> stages, const Setup& setup);
 
   Outcome ask(const Request& request, const EventHandler& on_event = [](const Event&) { return true; });
 

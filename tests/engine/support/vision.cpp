@@ -75,18 +75,21 @@ void expect_tower_to_leave_experts_whole(const std::function<engine::Device()>& 
     engine::Device device = card();
     Settings settings{.context = 80, .prefill = 8, .parallel = 1};
     if (is_cached) settings.expert_cache = 12;
-    engine::Plan plan = engine::choose_plan(file, geometry, settings, engine::machine_of(device)).plan;
+    engine::Plan plan =
+        engine::choose_plan(file, geometry, settings, engine::machines_of({&device, 1}, false))
+            .stages[0]
+            .plan;
     // In the least pool, the tower has nowhere to go but where the experts are.
     if (is_cached) plan.placement.pool_bytes -= plan.device.cache;
-    engine::Runner runner(file, geometry, {plan.capacity, plan.placement}, device,
-                          [](std::int64_t /*done*/) {});
+    std::vector<StageSetup> stages = one_stage(std::move(device), plan.placement);
+    const std::unique_ptr<engine::Runner> runner = make_runner(file, geometry, plan.capacity, stages);
     Logits rows;
     const auto step = [&] {
-      const std::span<float> logits = runner.step(0, static_cast<Token>(rows.size()));
+      const std::span<float> logits = runner->step(0, static_cast<Token>(rows.size()));
       rows.emplace_back(logits.begin(), logits.end());
     };
     step();
-    rows.push_back(runner.embed(0, model::scaled_pixels(*geometry.tower, test_image("tall.png")), step));
+    rows.push_back(runner->embed(0, model::scaled_pixels(*geometry.tower, test_image("tall.png")), step));
     step();
     step();
     return rows;

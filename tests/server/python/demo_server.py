@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import unittest
+from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn
 
 SKIPPED = 77
@@ -37,19 +38,19 @@ def user(text: str) -> dict[str, Any]:
     return {"role": "user", "content": text}
 
 
-def start(*flags: str, key: str | None = None) -> subprocess.Popen[str]:
+def start(*flags: str, key: str | None = None, launcher: Sequence[str] = ()) -> subprocess.Popen[str]:
     environment = {name: value for name, value in os.environ.items() if name != "VARVE_API_KEY"}
     if key is not None:
         environment["VARVE_API_KEY"] = key
-    command = [os.environ["VARVE_PROGRAM"], "serve", "--device", "cpu", "--threads", "1", *flags]
+    command = [*launcher, os.environ["VARVE_PROGRAM"], "serve", "--device", "cpu", "--threads", "1", *flags]
     return subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
 
 
 class DemoServer:
     """Listens on a free port of this machine, and wants KEY."""
 
-    def __init__(self, *flags: str) -> None:
-        self.process = start("--port", "0", *flags, key=KEY)
+    def __init__(self, *flags: str, launcher: Sequence[str] = ()) -> None:
+        self.process = start("--port", "0", *flags, key=KEY, launcher=launcher)
         assert self.process.stderr is not None
         self.log: list[str] = []
         for line in self.process.stderr:

@@ -119,7 +119,8 @@ struct Read {
 };
 
 // The first kernel. A block takes ten rows of `down`, or else `inject`, and a thread eight of their columns.
-constexpr int kLoweredRows = 10;
+// gfx906 has the registers for seven.
+constexpr int kLoweredRows = wave::kHardwareLanes == wave::kLanes ? 10 : 7;
 constexpr int kLoweredSums = 16;
 constexpr int kSquares = kLoweredSums - 1;
 using WaveSums = float[kReadTile][kReadWaves][kLoweredSums];

@@ -1,0 +1,28 @@
+#include "engine/machines.h"
+
+#include <cmath>
+
+namespace varve::engine {
+
+Machine machine_of(const Device& device) {
+  const ops::Backend& backend = *device.backend;
+  return {.description = device.description(),
+          .is_host = backend.is_host(),
+          .kv_format = backend.kv_format(),
+          .vram = backend.is_host() ? 0 : usable_vram(backend.memory()),
+          .ram = host_memory(),
+          .threads = device.threads->threads()};
+}
+
+std::vector<Machine> machines_of(std::span<const Device> devices, bool is_timed) {
+  constexpr std::int64_t kRoom = 512 << 20;
+  std::vector<Machine> machines;
+  for (const Device& device : devices) {
+    Machine& machine = machines.emplace_back(machine_of(device));
+    const double measured = is_timed ? device.backend->measure_limits(kRoom).read_bytes_per_second : 0;
+    if (measured > 0) machine.read_bytes_per_second = std::exp2(std::round(2 * std::log2(measured)) / 2);
+  }
+  return machines;
+}
+
+}  // namespace varve::engine
