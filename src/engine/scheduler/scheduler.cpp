@@ -268,7 +268,8 @@ void Scheduler::evaluate(Gallery& gallery, const LogitHandler& on_logits) {
   const PassOrder order{.logits_from = 0, .sink = [&](int position, std::span<float> logits) {
                           is_wanted = is_wanted && on_logits(position, logits) && position + 1 < size;
                         }};
-  for (int length = 0; is_wanted;) {
+  int length = 0;
+  while (is_wanted) {
     const int end = see_ahead(tenant, gallery, caller, length);
     retry(caller, [&](Turn& turn) {
       if (!roster_.lodge(tenant, size)) return false;

@@ -25,7 +25,7 @@ VARVE_DEVICE void signal_host(std::uint32_t* word, std::uint32_t value) {
 /// after a barrier its block does.
 VARVE_DEVICE std::uint32_t await_host(std::uint32_t* word, std::uint32_t least) {
   std::uint32_t seen = 0;
-  while (seen < least) {
+  while (seen < least) {  // NOLINT(bugprone-infinite-loop): the assembly writes `seen`
 #if defined(VARVE_SIMULATOR)
     seen = std::atomic_ref(*word).load(std::memory_order_acquire);
     if (seen < least) std::this_thread::yield();
