@@ -6,6 +6,7 @@ include(CMakeDependentOption)
 cmake_dependent_option(VARVE_TESTS "Build the tests and the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL}
                        VARVE_PROGRAMS OFF)
 option(VARVE_CUDA "Build the CUDA back end" OFF)
+option(VARVE_HOPPER "Use the matrix instructions that only Hopper has, on that card" ON)
 option(VARVE_HIP "Build the HIP back end, for AMD cards" OFF)
 option(VARVE_MPI "Let the program run across hosts, under Open MPI" OFF)
 option(VARVE_FUZZ "Build the fuzz targets; needs clang" OFF)

@@ -39,7 +39,9 @@ endif()
 
 if(VARVE_CUDA)
   # Hopper's own matrix instructions need the target with the "a".
-  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90(-real)?$" "90a-real")
+  if(VARVE_HOPPER)
+    list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90(-real)?$" "90a-real")
+  endif()
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_FLAGS_RELEASE "-O3")

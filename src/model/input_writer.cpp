@@ -54,9 +54,12 @@ void InputWriter::write(const Run& run, int index, const Inputs& inputs, std::in
   for (int stream = 1; stream < g.streams; ++stream) {
     std::ranges::copy(embedding, row_of(inputs.residual, row * g.streams + stream, g.width).begin());
   }
+}
 
+void InputWriter::write_ngrams(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
+  const Geometry& g = *geometry_;
   const int heads = g.ngrams.heads();
-  const NgramRows rows = ngram_rows(run, position);
+  const NgramRows rows = ngram_rows(run, run.first_position() + index);
   for (int head = 0; head < heads; ++head) {
     tensors_->ngrams.heads[head].read(rows[head],
                                       row_of(inputs.ngram_rows, row * heads + head, g.ngrams.row_width));

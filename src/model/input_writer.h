@@ -32,9 +32,10 @@ class InputWriter {
   /// disk serves many rows at once in the time of one.
   void request(const Run& run, int index) const;
 
-  /// Writes the run's `index`th token to row `row` of `inputs`.
+  /// Writes the run's `index`th token to row `row` of `inputs`, but for its n-gram rows.
   void write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
-  /// The same for the draft block, whose run has at each position the token after it. Inputs::residual gets
+  void write_ngrams(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
+  /// As `write` for the draft block, whose run has at each position the token after it. Inputs::residual gets
   /// rows of one stream.
   void write_draft(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
 

@@ -117,6 +117,12 @@ void LocalStage::obey(const order::TakeChunk& order) {
                                      .first = *reinterpret_cast<const ops::Row*>(input_.data())}));
 }
 
+void LocalStage::obey(const order::TakeNgrams& order) {
+  const model::Inputs inputs(layout().geometry, order.rows,
+                             pass_.value().workspace.chunks.at(order.chunk).inputs);
+  copy(reinterpret_cast<std::byte*>(inputs.ngram_rows));
+}
+
 /// Generated rows may have taken the scratch memory back.
 model::Forward& LocalStage::chunk(int index) {
   Pass& pass = pass_.value();

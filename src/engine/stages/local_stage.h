@@ -56,6 +56,7 @@ class LocalStage final : public Stage {
   void obey(const order::LendSlots& order);
   void obey(const order::BeginPass& order);
   void obey(const order::TakeChunk& order);
+  void obey(const order::TakeNgrams& order);
   void obey(const order::RunLayer& order);
   void obey(const order::HandOn& order);
   void obey(const order::ReadForHead& order);

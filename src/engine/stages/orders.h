@@ -45,8 +45,13 @@ struct BeginPass {
   int rows;
   Occupancy occupancy;
 };
-/// The input is the model::Inputs of the next chunk.
+/// The input is the model::Inputs of the next chunk, but for its n-gram rows.
 struct TakeChunk {
+  int rows;
+};
+/// Those come just before their layer, so that the host reads them while the device works.
+struct TakeNgrams {
+  int chunk;
   int rows;
 };
 struct RunLayer {
@@ -92,9 +97,10 @@ struct SaveRanking {};
 
 }  // namespace order
 
-using Order = std::variant<order::WriteTable, order::CopyPage, order::CopySlot, order::LendFrames,
-                           order::LendSlots, order::BeginPass, order::TakeChunk, order::RunLayer,
-                           order::HandOn, order::ReadForHead, order::RunHead, order::DraftChunk,
-                           order::EndPass, order::Generate, order::Commit, order::SaveRanking>;
+using Order =
+    std::variant<order::WriteTable, order::CopyPage, order::CopySlot, order::LendFrames, order::LendSlots,
+                 order::BeginPass, order::TakeChunk, order::TakeNgrams, order::RunLayer, order::HandOn,
+                 order::ReadForHead, order::RunHead, order::DraftChunk, order::EndPass, order::Generate,
+                 order::Commit, order::SaveRanking>;
 
 }  // namespace varve::engine

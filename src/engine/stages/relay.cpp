@@ -45,19 +45,29 @@ std::span<float> Relay::logits(int rows) const {
 void Relay::begin_wave(const Pass& pass, int stage, const Wave& wave, FunctionRef<void()> between) {
   pipeline_[stage].start(pass_over(wave.chunks, pass.occupancy));
   for (int index = 0; const model::Run& chunk : wave.chunks) {
+    Stage::Output bytes = inputs_for(stage, chunk.size);
     if (stage == 0) {
       const model::Inputs inputs(geometry_, chunk.size, inputs_.get());
-      for_each_row(threads_, chunk.size, [&](int row) { writer_.request(chunk, row); });
       for_each_row(threads_, chunk.size, [&](int row) { writer_.write(chunk, row, inputs, row); });
+      bytes = bytes.first(inputs.common_bytes);
     } else {
-      pipeline_[stage - 1].start(order::HandOn{index++}, {}, inputs_for(stage, chunk.size));
+      pipeline_[stage - 1].start(order::HandOn{index++}, {}, bytes);
       pipeline_[stage - 1].finish();
     }
-    pipeline_[stage].start(order::TakeChunk{chunk.size}, inputs_for(stage, chunk.size));
+    pipeline_[stage].start(order::TakeChunk{chunk.size}, bytes);
     pipeline_[stage].finish();
     between();
   }
   if (stage > 0) pipeline_[stage - 1].start(order::EndPass{true});
+}
+
+void Relay::give_ngrams(const model::Run& chunk, int index) {
+  const model::Inputs inputs(geometry_, chunk.size, inputs_.get());
+  for_each_row(threads_, chunk.size, [&](int row) { writer_.request(chunk, row); });
+  for_each_row(threads_, chunk.size, [&](int row) { writer_.write_ngrams(chunk, row, inputs, row); });
+  pipeline_[0].start(order::TakeNgrams{index, chunk.size},
+                     inputs_for(0, chunk.size).subspan(inputs.common_bytes));
+  pipeline_[0].finish();
 }
 
 /// Each stage has a wave, which may be empty. They are given their layers in turns, since one may keep the
@@ -73,6 +83,7 @@ void Relay::run_layers(const Pass& pass, std::span<const Wave> waves, FunctionRe
       const int step = ceil_div(turn * steps(stage), turns);
       if (step == ceil_div((turn + 1) * steps(stage), turns)) continue;
       const auto [layer, chunk] = std::div(step, static_cast<int>(waves[stage].chunks.size()));
+      if (stage == 0 && layer == geometry_.ngrams.layer) give_ngrams(waves[0].chunks[chunk], chunk);
       pipeline_[stage].start(order::RunLayer{chunk, layer});
       pass.after_layer(waves[stage].first + chunk, stage, layer);
     }
@@ -149,6 +160,7 @@ std::span<float> Relay::generate(Work work, std::span<const model::Run> runs, co
     if (work != Work::kModel) return writer_.write_draft(*run, index, inputs, row);
     writer_.request(*run, index);
     writer_.write(*run, index, inputs, row);
+    writer_.write_ngrams(*run, index, inputs, row);
   };
   // A row of the model makes dozens of reads of the file.
   if (work == Work::kModel && rows > 1) {

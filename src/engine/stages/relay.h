@@ -51,6 +51,7 @@ class Relay {
   };
 
   void begin_wave(const Pass& pass, int stage, const Wave& wave, FunctionRef<void()> between);
+  void give_ngrams(const model::Run& chunk, int index);
   void run_layers(const Pass& pass, std::span<const Wave> waves, FunctionRef<void(double)> between);
   void end_chunk(const Pass& pass, const Wave& wave, int index);
   void draft_chunk(const model::Run& chunk, int index);

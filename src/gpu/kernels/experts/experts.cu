@@ -89,11 +89,11 @@ void multiply_generated(Context& context, int rows, const ops::Experts& op, cons
 
 /// Takes the picks of a prompt's thinly used experts as if each were a generated row.
 void multiply_thin(Context& context, const ops::Experts& op, const Stages& routed, const Grouping& groups) {
-  const Picks picks{.matrices = groups.thin_matrices, .input_rows = groups.input_rows};
+  const Picks picks{.tiles = groups.thin_tiles, .input_rows = groups.input_rows};
   const Matvec gate_up[] = {product_of(routed.gate_up[0], {op.input}, picks),
                             product_of(routed.gate_up[1], {op.input}, picks)};
   launch_matvecs(context, groups.thin_count, gate_up);
-  const Matvec down[] = {product_of(routed.down[0], routed.hidden, picks, true)};
+  const Matvec down[] = {product_of(routed.down[0], routed.hidden, {.tiles = groups.thin_tiles}, true)};
   launch_matvecs(context, groups.thin_count, down);
 }
 
@@ -103,16 +103,18 @@ const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Exper
   const int width = (op.shared.present() ? op.shared : op.routed).gate.columns;
   const RoundedRows input = round_input(context, {op.input}, rows, width);
   const auto run = [&](const Stages& stages, int count, const Grouping& groups) {
-    launch_matmul(context,
-                  {input, count, stages.gate_up, groups.tiles, groups.tile_count, groups.input_rows});
-    const RoundedRows hidden = round_input(context, stages.hidden, count, stages.down[0].weights.columns);
+    const RoundedRows hidden = launch_gated(
+        context, {input, count, stages.gate_up, groups.tiles, groups.tile_count, groups.input_rows});
     launch_matmul(context, {hidden, count, stages.down, groups.tiles, groups.tile_count});
   };
   if (op.shared.present()) run(shared, rows, {});
   if (!op.routed.present()) return nullptr;
   const int tile_rows =
       std::min(matmul_tile_rows(context, routed.gate_up), matmul_tile_rows(context, routed.down));
-  const Grouping groups = group_by_expert(context, op, rows, tile_rows);
+  int thin_tile_rows = ops::kThinRows;
+  for (const ops::Matrix& matrix : {op.routed.gate, op.routed.up, op.routed.down})
+    thin_tile_rows = std::min(thin_tile_rows, matvec_tile_rows(context, matrix));
+  const Grouping groups = group_by_expert(context, op, rows, tile_rows, thin_tile_rows);
   multiply_thin(context, op, routed, groups);
   if (rows > ops::kThinRows) run(routed, rows * op.routing.used, groups);
   if (op.offload != nullptr) {

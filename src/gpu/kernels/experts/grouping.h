@@ -12,12 +12,12 @@ struct Grouping {
   std::int32_t* places = nullptr;      ///< [picks]: where each pick went
   RowTile* tiles = nullptr;
   int tile_count = 0;  ///< Enough for any routing; the rest are empty.
-  /// [thin_count]: the matrix of each sorted pick, if its expert is thinly used and on the card; else
-  /// ops::kAbsent
-  std::int32_t* thin_matrices = nullptr;
-  int thin_count = 0;  ///< Enough for any routing.
+  /// The same for the thinly used experts. One that is not on the card is ops::kAbsent, and so are the rest.
+  RowTile* thin_tiles = nullptr;
+  int thin_count = 0;
 };
 
-Grouping group_by_expert(Context& context, const ops::Experts& op, int rows, int tile_rows);
+Grouping group_by_expert(Context& context, const ops::Experts& op, int rows, int tile_rows,
+                         int thin_tile_rows);
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -257,6 +257,8 @@ int matmul_tile_rows(const Context& /*context*/, std::span<const ops::Projection
   return kInputRows;
 }
 
+RoundedRows launch_gated(Context& context, const Matmul& matmul) { return gate_outputs(context, matmul); }
+
 void launch_matmul(Context& context, const Matmul& matmul) {
   Arguments arguments{
       .input = matmul.input, .rows = matmul.rows, .tiles = matmul.tiles, .input_rows = matmul.input_rows};

@@ -5,7 +5,8 @@
 // unpacks whole groups into its registers as f16: the order of a product's terms is free, so a lane's share
 // of the terms is simply its group, and the weights need no second trip through shared memory. Only the
 // inputs are shared by the waves. Two blocks run on a multiprocessor, so that one unpacks while the other
-// multiplies.
+// multiplies. For a gate and its up matrix, a wave takes 16 rows of each, and writes only their gated
+// product.
 //
 // AMD's cards have fewer registers for their wider factors, less shared memory and no copies in the
 // background. There a block takes 64 weight rows, and has one panel; the other block works while it waits for
@@ -41,6 +42,10 @@ struct Job {
   int slab_steps = 0;  ///< A slab is what is staged at once: the columns of a step, or a block of two steps.
   int slab_bytes = 0;
   int pitch = 0;  ///< 0 for F32 weights, which are too large to stage and are read in place.
+  /// A wave's rows of the matrix. If they are one tile, its second one has the same rows of the matrix so far
+  /// on.
+  int wave_rows = kWaveWeightRows;
+  std::int64_t second_matrix = 0;
 };
 
 struct Arguments {
@@ -51,6 +56,7 @@ struct Arguments {
   int tile_rows = 0;
   const RowTile* tiles = nullptr;
   const std::int32_t* input_rows = nullptr;
+  RoundedRows gated;  ///< The output, if the job has a second matrix.
 };
 
 /// Shared memory holds the panels of inputs and where their rows start; then the code book and the weights.
@@ -102,7 +108,8 @@ struct WaveWeights {
   const std::uint32_t* book;
 
   [[nodiscard]] VARVE_DEVICE const std::uint8_t* source(int row, int slab) const {
-    return first + (std::min(row, last_row) * job.row_bytes + slab * job.slab_bytes);
+    return first + (row >= kTile ? job.second_matrix : 0) +
+           (std::min(row & (job.wave_rows - 1), last_row) * job.row_bytes + slab * job.slab_bytes);
   }
 
   VARVE_DEVICE void fetch(int slab) const {
@@ -204,6 +211,22 @@ struct BlockInputs {
   }
 };
 
+VARVE_DEVICE void store_gated(const wave::PanelSums& gate, const wave::PanelSums& up, const RowTile& tile,
+                              int first_column, const RoundedRows& output) {
+  Half* first = output.values + std::int64_t{tile.first} * output.pitch;
+  VARVE_UNROLL
+  for (int input_tile = 0; input_tile < Panel::kMaxLines / kTile; ++input_tile) {
+    if (input_tile * kTile >= tile.size) break;
+    VARVE_UNROLL
+    for (int i = 0; i < Sums::kCount; ++i) {
+      const int row = input_tile * kTile + Sums::column(i);
+      const Half value = to_f16(wave::silu(gate[input_tile].value[i]) * up[input_tile].value[i]);
+      if (row < tile.size)
+        first[row * output.pitch + RoundedRows::place_of(first_column + Sums::row(i))] = value;
+    }
+  }
+}
+
 VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) argument) {
   const Arguments& arguments = wave::in_place(argument);
   wave::await_inputs();
@@ -214,8 +237,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) argument
   const Job& job = arguments.job[index];
   const ops::Matrix& matrix = job.projection.weights;
 
-  const int wave_row =
-      (wave::block_x() - job.first_block) * kBlockWeightRows + wave::index() * kWaveWeightRows;
+  const int wave_row = ((wave::block_x() - job.first_block) * Panel::kWaves + wave::index()) * job.wave_rows;
   const int weight_row = std::min(wave_row, matrix.rows - 1);
   std::uint8_t* book = wave::shared() + input_bytes(arguments.tile_rows);
   const WaveWeights weights{.job = job,
@@ -255,6 +277,8 @@ VARVE_KERNEL(kThreads, 2) void multiply_tiles(VARVE_ARGUMENT(Arguments) argument
     }
   }
 
+  if (kWeightTiles == 2 && job.second_matrix != 0)
+    return store_gated(sums[0], sums[kWeightTiles - 1], tile, wave_row, arguments.gated);
   float* output = job.projection.output + std::int64_t{tile.first} * matrix.rows + wave_row;
   const int width = matrix.rows;
   VARVE_UNROLL
@@ -294,27 +318,24 @@ int weight_bytes(const Context& context, std::span<const ops::Projection> projec
   return most;
 }
 
-}  // namespace
-
-int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections) {
-  const int room = context.stream.properties().shared_bytes - weight_bytes(context, projections);
-  int rows = Panel::kMaxLines;
-  while (input_bytes(rows) > room) rows -= Panel::kLineGrain;
-  return rows;
-}
-
-void launch_matmul(Context& context, const Matmul& matmul) {
+void launch_jobs(Context& context, const Matmul& matmul, const RoundedRows& gated) {
   Arguments arguments{.input = matmul.input,
                       .rows = matmul.rows,
                       .tile_rows = matmul_tile_rows(context, matmul.projections),
                       .tiles = matmul.tiles,
-                      .input_rows = matmul.input_rows};
+                      .input_rows = matmul.input_rows,
+                      .gated = gated};
   Grid blocks{.x = 0};
   for (const ops::Projection& projection : matmul.projections) {
     if (!projection.weights.present()) continue;
     Job& job = arguments.job[arguments.jobs++] = job_for(context, projection);
     job.first_block = blocks.x;
-    blocks.x += ceil_div(projection.weights.rows, kBlockWeightRows);
+    if (gated.values != nullptr) {
+      job.wave_rows = kTile;
+      job.second_matrix = matmul.projections[1].weights.data - projection.weights.data;
+    }
+    blocks.x += ceil_div(projection.weights.rows, Panel::kWaves * job.wave_rows);
+    if (gated.values != nullptr) break;
   }
   if (matmul.tiles == nullptr) {
     // Smaller tiles unpack more often, but that is better than idle multiprocessors. The sums do not change.
@@ -325,6 +346,28 @@ void launch_matmul(Context& context, const Matmul& matmul) {
   blocks.y = matmul.tiles != nullptr ? matmul.tile_count : ceil_div(matmul.rows, arguments.tile_rows);
   const int shared_bytes = input_bytes(arguments.tile_rows) + weight_bytes(context, matmul.projections);
   context.stream.launch(multiply_tiles, {blocks, kThreads, shared_bytes}, arguments);
+}
+
+}  // namespace
+
+int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections) {
+  const int room = context.stream.properties().shared_bytes - weight_bytes(context, projections);
+  int rows = Panel::kMaxLines;
+  while (input_bytes(rows) > room) rows -= Panel::kLineGrain;
+  return rows;
+}
+
+void launch_matmul(Context& context, const Matmul& matmul) { launch_jobs(context, matmul, {}); }
+
+RoundedRows launch_gated(Context& context, const Matmul& matmul) {
+  const ops::Matrix& gate = matmul.projections[0].weights;
+  const ops::Matrix& up = matmul.projections[1].weights;
+  if (kWeightTiles == 1 || gate.type != up.type || gate.stride != up.stride || gate.data == up.data ||
+      gate.rows % Panel::kTerms != 0)
+    return gate_outputs(context, matmul);
+  const RoundedRows gated = RoundedRows::in_scratch(context, matmul.rows, gate.rows);
+  launch_jobs(context, matmul, gated);
+  return gated;
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

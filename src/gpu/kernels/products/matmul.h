@@ -4,16 +4,10 @@
 
 #include "gpu/context.h"
 #include "gpu/kernels/products/rounded_rows.h"
+#include "gpu/kernels/products/row_tile.h"
 #include "ops/linear.h"
 
 namespace varve::gpu::VARVE_TARGET {
-
-/// Adjacent output rows that one block takes, and the matrix of the stack that they use.
-struct RowTile {
-  int expert = 0;
-  int first = 0;
-  int size = 0;  ///< 0 for a tile that is not needed.
-};
 
 /// The block's tile: a listed one, or else its part of `rows` that are cut evenly.
 VARVE_DEVICE RowTile own_tile(const RowTile* tiles, int rows, int tile_rows) {
@@ -39,5 +33,16 @@ struct Matmul {
 int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections);
 
 void launch_matmul(Context& context, const Matmul& matmul);
+
+/// For the projections gate and up, gives silu(gate) * up in scratch memory. Their outputs may be used on the
+/// way.
+RoundedRows launch_gated(Context& context, const Matmul& matmul);
+
+/// The same, by way of those outputs.
+inline RoundedRows gate_outputs(Context& context, const Matmul& matmul) {
+  launch_matmul(context, matmul);
+  const Input gated{matmul.projections[0].output, Input::Kind::kSwiglu, matmul.projections[1].output};
+  return round_input(context, gated, matmul.rows, matmul.projections[0].weights.rows);
+}
 
 }  // namespace varve::gpu::VARVE_TARGET

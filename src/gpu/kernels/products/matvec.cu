@@ -4,7 +4,8 @@
 // their bytes. A block rounds its input once; then each wave, on its own, copies a unit of 1 to 4 weight rows
 // to shared memory and multiplies it. The first unit is on its way before the
 // kernel ahead ends. A block takes half of a multiprocessor, which leaves the other half to the next kernel's
-// early start. Without picks, a block takes a *tile* of up to four input rows, each with its own sums.
+// early start. Unless each row picks for itself, a block takes a *tile* of up to four input rows, each with
+// its own sums.
 #include "gpu/kernels/products/matvec.h"
 
 #include <algorithm>
@@ -22,7 +23,7 @@ constexpr int kWaves = 16;
 constexpr int kThreads = kWaves * wave::kLanes;
 /// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
 constexpr int kSegmentGrain = 1024;
-constexpr int kLeastPickBlocks = 2;
+constexpr int kLeastPickBlocks = 4;
 constexpr int kMostTileRows = 4;
 constexpr int kFractionBits = 32;
 /// The shared memory that the card keeps for each block.
@@ -82,12 +83,10 @@ struct Walk {
     wave::commit_copies();
   }
 
-  /// Leaves `weights` null if the pick is skipped.
-  VARVE_DEVICE void start(int pick) {
-    const Matvec& product = job.product;
-    const int matrix = product.picks.matrices != nullptr ? product.picks.matrices[pick] : 0;
+  /// Leaves `weights` null if the matrix is skipped.
+  VARVE_DEVICE void start(int matrix) {
     if (matrix < 0) return;
-    weights = product.weights[matrix].data;
+    weights = job.product.weights[matrix].data;
     fetch(first_row, 0);
   }
 
@@ -128,35 +127,45 @@ void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
   const ops::Matrix& matrix = product.weights;
   const int block = wave::block_x() - job.first_block;
   const int slot = static_cast<int>(block * job.slots_per_block >> kFractionBits);
-  const int first_input = kTileRows == 1 ? wave::block_y() : wave::block_y() * jobs.tile_rows;
-  const int pick = first_input * product.picks.slots + slot;
+  const Picks& picks = product.picks;
+  const auto own_tile = [&]() -> RowTile {
+    if (kTileRows == 1) {
+      const int pick = wave::block_y() * picks.slots + slot;
+      return {picks.matrices != nullptr ? picks.matrices[pick] : 0, pick, 1};
+    }
+    const int first = wave::block_y() * jobs.tile_rows;
+    return picks.tiles != nullptr ? picks.tiles[wave::block_y()]
+                                  : RowTile{0, first, std::min(jobs.tile_rows, jobs.rows - first)};
+  };
 
   const int first_unit = block + (wave::index() - slot) * job.blocks;
   Walk walk{job, wave::index() < job.waves ? first_unit << job.unit_bits : matrix.rows,
             wave::shared() + job.input_bytes + job.book.bytes + (wave::index() << job.unit_bits) * job.pitch};
   const std::uint32_t* book = job.book.stage(wave::shared() + job.input_bytes);
-  const bool knows_weights = product.picks.matrices == nullptr || product.follows_experts;
-  if (knows_weights) walk.start(pick);
+  const bool knows_weights = !picks.present() || product.follows_experts;
+  RowTile tile;
+  if (knows_weights) walk.start((tile = own_tile()).expert);
   wave::await_inputs();
-  if (!knows_weights) walk.start(pick);
+  if (!knows_weights) walk.start((tile = own_tile()).expert);
 
   if (walk.weights == nullptr) {
     wave::commit_copies();
     return wave::await_copies();
   }
 
-  int input_row = product.follows_experts ? pick : first_input;
-  if (!product.follows_experts && product.picks.input_rows != nullptr)
-    input_row = product.picks.input_rows[input_row];
-  const StagedInput input(
-      wave::shared(), kTileRows == 1 ? 1 : std::min(jobs.tile_rows, jobs.rows - first_input), matrix.columns);
-  input.fill(product.input, std::int64_t{input_row} * (matrix.columns / 4), quant::is_float(matrix.type));
+  const StagedInput input(wave::shared(), tile.size, matrix.columns);
+  const int row_quads = matrix.columns / 4;
+  const std::int64_t first_row = kTileRows == 1 && !product.follows_experts ? wave::block_y() : tile.first;
+  input.fill(product.input, quant::is_float(matrix.type), [&](int quad) {
+    if (kTileRows == 1 || picks.input_rows == nullptr) return first_row * row_quads + quad;
+    return std::int64_t{picks.input_rows[first_row + quad / row_quads]} * row_quads + quad % row_quads;
+  });
   if (job.book.bytes > 0) wave::await_copies();
   wave::sync_block();
 
   quant::with_format(matrix.type, [&](auto format) {
     walk.multiply<decltype(format), kTileRows>(input, book,
-                                               product.output + std::int64_t{pick} * matrix.rows);
+                                               product.output + std::int64_t{tile.first} * matrix.rows);
   });
 }
 
@@ -164,22 +173,22 @@ int input_bytes(const ops::Matrix& matrix, int rows) {
   return StagedInput::bytes(rows, matrix.columns, quant::is_float(matrix.type));
 }
 
-/// As many as leave half of a block's shared memory to the weights, in tiles of like size.
-int tile_rows(std::span<const Matvec> products, int rows, int shared_bytes) {
+/// In tiles of like size.
+int tile_rows(const Context& context, std::span<const Matvec> products, int rows) {
   int most = kMostTileRows;
   for (const Matvec& product : products) {
     if (!product.weights.present()) continue;
     if (product.picks.matrices != nullptr) return 1;
-    most = std::clamp(shared_bytes / 4 / input_bytes(product.weights, 1), 1, most);
+    most = std::min(most, matvec_tile_rows(context, product.weights));
   }
-  return ceil_div(rows, ceil_div(rows, most));
+  return products[0].picks.tiles != nullptr ? most : ceil_div(rows, ceil_div(rows, most));
 }
 
 /// The order of a row's sum follows from this, so it depends on the matrix alone. It keeps a unit near 4 KB.
 int unit_bits_of(const Matvec& product) {
   static_assert(wave::kLanes >> 2 == ops::exact::kGroupSums);
   const std::int64_t bytes = product.weights.row_bytes();
-  if (product.picks.matrices != nullptr || bytes <= 1400) return 2;
+  if (product.picks.present() || bytes <= 1400) return 2;
   return bytes <= 2900 ? 1 : 0;
 }
 
@@ -217,10 +226,16 @@ int lay_out(Job& job, int shared_bytes) {
 
 }  // namespace
 
+/// As many as leave half of a block's shared memory to the weights.
+int matvec_tile_rows(const Context& context, const ops::Matrix& matrix) {
+  return std::clamp(context.stream.properties().shared_bytes / 4 / input_bytes(matrix, 1), 1, +kMostTileRows);
+}
+
 void launch_matvecs(Context& context, int rows, std::span<const Matvec> products) {
   const Properties& card = context.stream.properties();
-  Jobs jobs{.rows = rows, .tile_rows = tile_rows(products, rows, card.shared_bytes)};
-  const int tiles = ceil_div(rows, jobs.tile_rows);
+  Jobs jobs{.rows = rows, .tile_rows = tile_rows(context, products, rows)};
+  const bool has_tiles = products[0].picks.tiles != nullptr;
+  const int tiles = has_tiles ? rows : ceil_div(rows, jobs.tile_rows);
   int slots = 0;
   bool routed = false;
   for (const Matvec& product : products) {
@@ -233,7 +248,7 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
                               .row_bytes = static_cast<int>(matrix.row_bytes()),
                               .input_bytes = input_bytes(matrix, jobs.tile_rows)};
     slots += product.picks.slots;
-    routed |= product.picks.matrices != nullptr;
+    routed |= product.picks.present();
   }
   const std::span<Job> used(jobs.job, jobs.count);
 
@@ -243,7 +258,7 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   int row_blocks = card.multiprocessors * (routed ? 2 : 1);
   // Many tiles fill the card with a few blocks each.
   const int resident_blocks = 2 * card.multiprocessors;
-  if (used[0].product.picks.input_rows != nullptr) {
+  if (has_tiles) {
     row_blocks = std::max(2 * resident_blocks / tiles, kLeastPickBlocks);
   } else if (routed) {
     row_blocks = std::min(row_blocks, 2 * resident_blocks / tiles);
@@ -266,7 +281,8 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   // Blocks that start early would pair up where the kernel ahead has left a gap, and take twice as long.
   if (!routed && tiles == 1 && used[0].product.input.kind == Input::Kind::kPlain)
     shape.shared_bytes = std::max(shape.shared_bytes, card.shared_bytes / 2 + kReservedBytes);
-  context.stream.launch(jobs.tile_rows == 1 ? multiply_rows<1> : multiply_rows<kMostTileRows>, shape, jobs);
+  context.stream.launch(jobs.tile_rows == 1 && !has_tiles ? multiply_rows<1> : multiply_rows<kMostTileRows>,
+                        shape, jobs);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

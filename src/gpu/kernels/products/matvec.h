@@ -4,6 +4,7 @@
 
 #include "gpu/context.h"
 #include "gpu/kernels/products/input.h"
+#include "gpu/kernels/products/row_tile.h"
 #include "ops/linear.h"
 
 namespace varve::gpu::VARVE_TARGET {
@@ -13,7 +14,12 @@ struct Picks {
   const std::int32_t* matrices =
       nullptr;  ///< [rows, slots]. A negative one is skipped, and its output is not written.
   int slots = 1;
-  const std::int32_t* input_rows = nullptr;  ///< Which row of the input each row reads, if not its own.
+
+  /// Or else rows that are sorted by matrix, in tiles of at most `matvec_tile_rows`, with one slot.
+  const RowTile* tiles = nullptr;
+  const std::int32_t* input_rows = nullptr;  ///< Which row of the input each of those reads, if not its own.
+
+  [[nodiscard]] VARVE_PORTABLE bool present() const { return matrices != nullptr || tiles != nullptr; }
 };
 
 /// One matrix times each generated row; or, with `picks`, each of a row's experts times it.
@@ -27,7 +33,11 @@ struct Matvec {
   bool follows_experts = false;
 };
 
+/// The most rows that a block can multiply this matrix by at once.
+int matvec_tile_rows(const Context& context, const ops::Matrix& matrix);
+
 /// Runs up to Linear::kMaxProjections products, of any types, as one kernel. Absent matrices are skipped.
+/// With Picks::tiles, `rows` counts those.
 void launch_matvecs(Context& context, int rows, std::span<const Matvec> products);
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -24,6 +24,11 @@ struct RoundedRows {
     *pair(row, quad, 1) = wave::pack_halves(x[2], x[3]);
   }
 
+  /// Where a column lies in its row.
+  [[nodiscard]] VARVE_DEVICE static unsigned place_of(unsigned column) {
+    return term_of(column / 4, column / 2 % 2) + column % 2;
+  }
+
   [[nodiscard]] VARVE_DEVICE Quad load(std::int64_t row, int quad) const {
     const auto low = bits_as<Pack<Half, 2>>(*pair(row, quad, 0));
     const auto high = bits_as<Pack<Half, 2>>(*pair(row, quad, 1));
@@ -37,14 +42,16 @@ struct RoundedRows {
   static_assert(kShareQuads % quant::kGroupWords == 0);
 
   /// A share's quads fill its words of one tile after the other.
-  [[nodiscard]] VARVE_DEVICE std::uint32_t* pair(std::int64_t row, unsigned quad, int word) const {
+  [[nodiscard]] VARVE_DEVICE static unsigned term_of(unsigned quad, unsigned word) {
     const unsigned share = quad / kShareQuads;
     const unsigned tile =
         share / wave::Left::kShares * (wave::Panel::kTerms / wave::kTile) + quad % kShareQuads / kTileQuads;
-    const unsigned term =
-        tile * wave::kTile + wave::Left::term(static_cast<int>(share % wave::Left::kShares),
-                                              static_cast<int>(quad % kTileQuads * 2) + word);
-    return reinterpret_cast<std::uint32_t*>(values + row * pitch + term);
+    return tile * wave::kTile + wave::Left::term(static_cast<int>(share % wave::Left::kShares),
+                                                 static_cast<int>(quad % kTileQuads * 2 + word));
+  }
+
+  [[nodiscard]] VARVE_DEVICE std::uint32_t* pair(std::int64_t row, unsigned quad, unsigned word) const {
+    return reinterpret_cast<std::uint32_t*>(values + row * pitch + term_of(quad, word));
   }
 };
 

@@ -22,10 +22,12 @@ class StagedInput {
 
   [[nodiscard]] VARVE_DEVICE int rows() const { return rows_; }
 
-  /// The whole block fills it from the quads that start at `first`. A barrier must follow.
-  VARVE_DEVICE void fill(const Input& input, std::int64_t first, bool as_floats) const {
-    if (rows_ * columns_ <= 4 * wave::threads()) return fill_by<1>(input, first, as_floats);
-    fill_by<4>(input, first, as_floats);
+  /// The whole block fills it. `source(quad)` says which of the input's quads each of its own is. A barrier
+  /// must follow.
+  template <class Source>
+  VARVE_DEVICE void fill(const Input& input, bool as_floats, const Source& source) const {
+    if (rows_ * columns_ <= 4 * wave::threads()) return fill_by<1>(input, as_floats, source);
+    fill_by<4>(input, as_floats, source);
   }
 
   /// Adds this lane's groups, of the `groups` that start at `first_group` and lie at `weights`, to each input
@@ -104,13 +106,13 @@ class StagedInput {
 
   /// A thread takes `kQuads` adjacent quads at a time. Four share the work on a group's scale; one is
   /// quickest while threads are to spare.
-  template <int kQuads>
-  VARVE_DEVICE void fill_by(const Input& input, std::int64_t first, bool as_floats) const {
+  template <int kQuads, class Source>
+  VARVE_DEVICE void fill_by(const Input& input, bool as_floats, const Source& source) const {
     const int quads = rows_ * columns_ / 4;
     for (int base = wave::index() * wave::kLanes * kQuads; base < quads; base += kQuads * wave::threads()) {
       const int quad = base + wave::lane() * kQuads;
       Quad x[kQuads];
-      input.read(first + std::min(quad, quads - kQuads), x);
+      input.read(source(std::min(quad, quads - kQuads)), x);
       if (!as_floats) quantize(x, quad, quad < quads);
       if (!as_floats || quad >= quads) continue;
       VARVE_UNROLL
