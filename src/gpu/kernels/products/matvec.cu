@@ -133,9 +133,12 @@ void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
       const int pick = wave::block_y() * picks.slots + slot;
       return {picks.matrices != nullptr ? picks.matrices[pick] : 0, pick, 1};
     }
+    if (picks.tiles != nullptr) {
+      const RowTile& listed = picks.tiles[wave::block_y()];
+      return {listed.expert, listed.first, listed.size};
+    }
     const int first = wave::block_y() * jobs.tile_rows;
-    return picks.tiles != nullptr ? picks.tiles[wave::block_y()]
-                                  : RowTile{0, first, std::min(jobs.tile_rows, jobs.rows - first)};
+    return {0, first, std::min(jobs.tile_rows, jobs.rows - first)};
   };
 
   const int first_unit = block + (wave::index() - slot) * job.blocks;
