@@ -15,20 +15,23 @@ let database;
 /** Those of this visit, which work even where the browser keeps nothing. */
 const recent = new Map();
 
-async function inStore(mode, use) {
+async function inStore(mode, use, done = settled) {
   database ??= settled(
     Object.assign(indexedDB.open("varve", VERSION), {
       onupgradeneeded: (event) => event.target.result.createObjectStore(STORE),
     }),
   );
-  return settled(use((await database).transaction(STORE, mode).objectStore(STORE)));
+  return done(use((await database).transaction(STORE, mode).objectStore(STORE)));
 }
 
-/** Returns its id. */
+const committed = (request) =>
+  new Promise((resolve, reject) => Object.assign(request.transaction, { oncomplete: resolve, onabort: reject }));
+
+/** Returns its id. Loading waits until it is stored, so a message that was sent keeps its images. */
 export function keepPicture(url) {
   const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
-  recent.set(id, url);
-  inStore("readwrite", (store) => store.put(url, id)).catch(() => notify("This browser has no room to keep that image."));
+  const stored = inStore("readwrite", (store) => store.put(url, id), committed);
+  recent.set(id, stored.catch(() => notify("This browser has no room to keep that image.")).then(() => url));
   return id;
 }
 
