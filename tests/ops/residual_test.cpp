@@ -81,7 +81,8 @@ struct Mixer {
     EXPECT_TRUE(is_close(actual.residual, expected.residual, width, kFloatError));
     EXPECT_TRUE(is_close(actual.mixed, expected.mixed, width, bound_for(down)));
     if (!between_blocks) return;
-    EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams, bound_for(inject)));
+    EXPECT_TRUE(is_close(actual.write_weights, expected.write_weights, streams,
+                         std::min(bound_for(down), bound_for(inject))));
   }
 
   int streams;

@@ -4,6 +4,7 @@
 #include "cpu/kernels/ops.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/vector_math.h"
+#include "quant/dequantize.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace varve::cpu::HWY_NAMESPACE {
@@ -18,6 +19,15 @@ float* written_stream(float* residual, const ops::PendingWrite& write, int row, 
     add_scaled(values, streams == 1 ? 1 : write.weights[index], row_at(write.output, row, width), width);
   }
   return values;
+}
+
+/// Spares the inputs of a small matrix their rounding to int8.
+ops::Matrix as_floats(Workspace& workspace, const ops::Matrix& matrix) {
+  if (!is_quantised(matrix)) return matrix;
+  const std::int64_t count = std::int64_t{matrix.rows} * matrix.columns;
+  float* values = workspace.take(count);
+  quant::dequantize(matrix.type, matrix.data, std::span(values, count));
+  return {reinterpret_cast<const std::uint8_t*>(values), quant::Type::F32, matrix.rows, matrix.columns};
 }
 
 /// For a tile's rows and a slice of the width: output = sum_c(sigmoid(up_c low_rank) * normed_c) / streams.
@@ -77,7 +87,9 @@ void run(Workspace& workspace, const ops::Step& step, const ops::ReadStreams& op
     }
   });
 
-  const ops::Projection projections[] = {{op.down, low_rank}, {op.inject, op.write_weights}};
+  const ops::Projection projections[] = {
+      {op.down, low_rank},
+      {is_quantised(op.down) ? op.inject : as_floats(workspace, op.inject), op.write_weights}};
   run(workspace, step, ops::Linear{normed, projections});
   const float share = 1 / static_cast<float>(op.streams);
   workspace.for_each_row(step.size, [&](int row) {

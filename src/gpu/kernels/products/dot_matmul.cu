@@ -68,7 +68,7 @@ struct Arguments {
 /// Unpacks the row's group `index` as the step's group `group`.
 template <class Format>
 VARVE_DEVICE void stage_weights(Lines<kWeightRows>& lines, int line, int group, const std::uint8_t* row,
-                                int index, const std::uint32_t* book) {
+                                int index, const std::uint32_t* book, bool as_floats) {
   if constexpr (quant::is_float(Format::kType)) {
     const auto* stored = reinterpret_cast<const typename Format::Stored*>(row) + index * kGroupValues;
     VARVE_UNROLL
@@ -84,6 +84,19 @@ VARVE_DEVICE void stage_weights(Lines<kWeightRows>& lines, int line, int group, 
     const quant::Group weights = unpack_group<Format>(row, index, book);
     VARVE_UNROLL
     for (int half = 0; half < 2; ++half) {
+      const float scale = weights.scale * static_cast<float>(weights.steps[half]);
+      const float offset =
+          Format::kHasMin ? -weights.min * static_cast<float>(weights.min_steps[half]) : 0.0F;
+      if (as_floats) {
+        VARVE_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          const auto two =
+              wave::scale_codes<Format::kBias>(weights.codes[4 * half + i], wave::pack_halves(scale, scale),
+                                               wave::pack_halves(offset, offset));
+          store_pack(lines.terms[4 * group + 2 * half + i / 2][line].value + i % 2 * 2, two);
+        }
+        continue;
+      }
       Terms terms;
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) {
@@ -92,9 +105,8 @@ VARVE_DEVICE void stage_weights(Lines<kWeightRows>& lines, int line, int group, 
         terms[i] = ((weights.codes[4 * half + i] | kTops) - Format::kBias * 0x01010101U) ^ kTops;
       }
       lines.terms[2 * group + half][line] = terms;
-      lines.scales[group][line][half] = weights.scale * static_cast<float>(weights.steps[half]);
-      if constexpr (Format::kHasMin)
-        lines.offsets[group][line][half] = -weights.min * static_cast<float>(weights.min_steps[half]);
+      lines.scales[group][line][half] = scale;
+      if constexpr (Format::kHasMin) lines.offsets[group][line][half] = offset;
     }
   }
 }
@@ -201,7 +213,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_by_dots(VARVE_ARGUMENT(Arguments) argume
   while (index + 1 < arguments.jobs && wave::block_x() >= arguments.job[index + 1].first_block) ++index;
   const Job& job = arguments.job[index];
   const ops::Matrix& matrix = job.projection.weights;
-  const bool as_floats = quant::is_float(matrix.type);
+  const bool as_floats = job.float_parts > 0;
 
   // Lines past the last row of either kind repeat it, and reach only sums that are dropped.
   const int first_weight_row = (wave::block_x() - job.first_block) * kWeightRows;
@@ -227,7 +239,7 @@ VARVE_KERNEL(kThreads, 2) void multiply_by_dots(VARVE_ARGUMENT(Arguments) argume
     if (const int index_in_row = wave::settled(first_group + own_group); index_in_row < groups) {
       quant::with_format(matrix.type, [&](auto format) {
         stage_weights<decltype(format)>(shared.weights, wave::settled(own_line), wave::settled(own_group),
-                                        own_row, index_in_row, wave::in_global(job.book));
+                                        own_row, index_in_row, wave::in_global(job.book), as_floats);
       });
     }
     wave::sync_block();
@@ -269,7 +281,7 @@ void launch_matmul(Context& context, const Matmul& matmul) {
     Job& job = arguments.job[arguments.jobs++];
     job = {projection, context.code_book(matrix.type).data(), blocks.x, static_cast<int>(matrix.row_bytes())};
     quant::with_format(matrix.type, [&](auto format) { job.has_offsets = format.kHasMin; });
-    job.float_parts = quant::is_float(matrix.type) ? 4 : 0;
+    job.float_parts = matmul.keeps_halves || quant::is_float(matrix.type) ? 4 : 0;
     blocks.x += ceil_div(matrix.rows, kWeightRows);
   }
   context.stream.launch(multiply_by_dots, {blocks, kThreads, sizeof(Shared)}, arguments);

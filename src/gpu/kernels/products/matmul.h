@@ -27,6 +27,7 @@ struct Matmul {
   int tile_count = 0;
   /// Which input row each output row reads, if not its own.
   const std::int32_t* input_rows = nullptr;
+  bool keeps_halves = false;  ///< Even on a card that would round the input of quantised weights to int8.
 };
 
 /// The most rows that a tile may have on this card, for these matrices.

@@ -164,7 +164,10 @@ Lowered lower_streams(Context& context, const ops::Step& step, const ops::ReadSt
   auto* scales = context.scratch<float>(std::int64_t{step.size} * op.streams);
   const auto down = lowering(context, step.size, op);
   launch_normalise<RoundedRows>(context, step.size, {norm_of(op), op.streams, normed, scales});
-  launch_matmul(context, {.input = normed, .rows = step.size, .projections = down});
+  launch_matmul(context, {.input = normed,
+                          .rows = step.size,
+                          .projections = down,
+                          .keeps_halves = quant::is_float(op.down.type)});
   return {scales, down[0].output, down[1].output};
 }
 
