@@ -128,9 +128,6 @@ class Planner {
   static bool fits(const Plan& plan) {
     return plan.vram() <= plan.vram_limit && plan.ram() <= plan.ram_limit;
   }
-  static std::int64_t capped(std::int64_t bytes, std::int64_t cap) {
-    return cap > 0 ? std::min(bytes, cap) : bytes;
-  }
 
   /// With nothing that it could do without.
   [[nodiscard]] Plan least(Home home, int context, int chunk, int sequences = 1, int pages = 0) const {

@@ -1,6 +1,7 @@
 // What goes where: a pure function, which answers before anything is loaded.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -45,6 +46,11 @@ struct Machine {
   int host = 0;
   double read_bytes_per_second = 1e12;
 };
+
+/// A cap of 0 is none.
+inline std::int64_t capped(std::int64_t bytes, std::int64_t cap) {
+  return cap > 0 ? std::min(bytes, cap) : bytes;
+}
 
 /// What a process can count on, of a card that it has opened.
 std::int64_t usable_vram(const ops::DeviceMemory& memory);

@@ -125,11 +125,11 @@ std::vector<float> Runner::embed(int sequence, const image::Pixels& pixels, Func
 
 void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const PassOrder& order) {
   Sequence& own = sequences_[sequence];
-  const model::PassShape shape = shape_of(begin, ends);
+  const int count = static_cast<int>(ends.size());
   std::vector<model::Run> chunks(ends.size());
   std::vector<std::shared_ptr<Checkpoint>> checkpoints(ends.size());
   // The later a checkpoint, the more it is worth, should memory run out.
-  for (int i = shape.chunks - 1; i >= 0; --i) {
+  for (int i = count - 1; i >= 0; --i) {
     chunks[i] = {sequence, std::span(own.tokens).first(ends[i]), ends[i] - (i > 0 ? ends[i - 1] : begin), 0,
                  own.images};
     if (order.keep && std::ranges::binary_search(order.cuts, ends[i]))
@@ -150,8 +150,8 @@ void Runner::run_pass(int sequence, std::span<const int> ends, int begin, const 
   relay_.read({chunks, wave_chunks(chunks, occupancy), occupancy, order.logits_from, order.sink, after_layer,
                between});
 
-  own.drafted = shape.end - 1;
-  for (int i = 0; i < shape.chunks; ++i) {
+  own.drafted = ends.back() - 1;
+  for (int i = 0; i < count; ++i) {
     if (!checkpoints[i]) continue;
     own.seal(*checkpoints[i], ends[i]);
     order.keep(std::move(checkpoints[i]));

@@ -121,9 +121,13 @@ struct TowerShape {
   float epsilon = 0;
   std::array<float, 3> mean{};  ///< Of red, green and blue, from 0 to 1.
   std::array<float, 3> deviation{};
-  Token image_token = 0;  ///< What the n-grams see of an image.
+  std::int64_t stage_bytes = 0;  ///< Of the most weights that are used together.
+  Token image_token = 0;         ///< What the n-grams see of an image.
 
   [[nodiscard]] int token_side() const { return kMerge * patch_side; }
+  [[nodiscard]] int patches_in(std::int64_t pixels) const {
+    return static_cast<int>(pixels / patch_side / patch_side);
+  }
   [[nodiscard]] int patch_values() const { return 3 * patch_side * patch_side; }
 };
 

@@ -61,8 +61,8 @@ class Worker {
     if (!report()) return;
     first_->send_value(machines.size());
     for (Machine& machine : machines) {
-      if (settings_->vram > 0) machine.vram = std::min(machine.vram, settings_->vram);
-      if (settings_->ram > 0) machine.ram.total = std::min(machine.ram.total, settings_->ram);
+      machine.vram = capped(machine.vram, settings_->vram);
+      machine.ram.total = capped(machine.ram.total, settings_->ram);
       send_machine(*first_, machine);
     }
   }

@@ -66,7 +66,7 @@ std::byte* LocalStage::borrow(const Occupancy& occupancy, std::int64_t bytes, in
 std::vector<float> LocalStage::embed(const Occupancy& occupancy, const image::Pixels& pixels,
                                      FunctionRef<void()> between) {
   const model::TowerShape& shape = layout().geometry.tower.value();
-  const auto tokens = static_cast<int>(pixels.size.area() / shape.token_side() / shape.token_side());
+  const int tokens = shape.patches_in(pixels.size.area()) / model::TowerShape::kTokenPatches;
   const boost::scope::scope_exit give_back([&] { obey(order::EndPass{false}); });
   return tower_.value().embed(pixels, borrow(occupancy, model::Tower::workspace_bytes(shape, tokens), 0),
                               between);

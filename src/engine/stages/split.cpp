@@ -81,9 +81,6 @@ class Splitter {
   /// all.
   [[nodiscard]] StagePlan place(int stage, int begin, int end) const {
     Machine machine = machines_[stage];
-    const auto capped = [](std::int64_t bytes, std::int64_t cap) {
-      return cap > 0 ? std::min(bytes, cap) : bytes;
-    };
     machine.vram =
         capped(machine.vram, settings_.vram) / std::ranges::count_if(machines_, [&](const Machine& other) {
           return other.host == machine.host && other.description == machine.description;

@@ -85,7 +85,7 @@ image::Pixels scaled_pixels(const TowerShape& shape, const Image& image) {
 }
 
 Patches::Patches(const TowerShape& shape, const image::Pixels& pixels, ThreadPool& threads)
-    : count(static_cast<int>(pixels.size.area() / shape.patch_side / shape.patch_side)),
+    : count(shape.patches_in(pixels.size.area())),
       values(rows_of(count, shape.patch_values())),
       positions(rows_of(count, shape.width)),
       rotation(rows_of(count, shape.width / shape.heads)) {

@@ -16,7 +16,7 @@ class TowerPass {
       : shape_(&shape), patches_{ops::RowKind::kPrompt, patches}, arena_(memory) {
     const auto rows = [&](int width) { return arena_.take(std::int64_t{patches} * width); };
     const int widest = round_up(std::max({3 * shape.width, shape.hidden_width, shape.patch_values()}), 128);
-    weights = arena_.take<std::byte>(stage_bytes(shape));
+    weights = arena_.take<std::byte>(shape.stage_bytes);
     rotation_ = rows(shape.width / shape.heads);
     residual_ = rows(shape.width);
     normed_ = rows(shape.width);
@@ -122,7 +122,7 @@ std::int64_t Tower::workspace_bytes(const TowerShape& shape, int tokens) {
 
 std::int64_t Tower::host_bytes(const TowerShape& shape) {
   const std::int64_t patches = std::int64_t{TowerShape::kMostTokens} * TowerShape::kTokenPatches;
-  return 2 * stage_bytes(shape) +
+  return 2 * shape.stage_bytes +
          quant::bytes_of(quant::Type::F32,
                          patches * (shape.patch_values() + shape.width + shape.width / shape.heads));
 }
@@ -131,21 +131,19 @@ Tower::Tower(const TowerShape& shape, ops::Backend& backend, ThreadPool& threads
     : shape_(&shape),
       backend_(&backend),
       threads_(&threads),
-      stage_bytes_(stage_bytes(shape)),
-      staging_(backend.allocate_staging(2 * stage_bytes_)) {}
+      staging_(backend.allocate_staging(2 * shape.stage_bytes)) {}
 
 std::vector<float> Tower::embed(const image::Pixels& pixels, std::byte* workspace,
                                 FunctionRef<void()> between) {
   const TowerShape& shape = *shape_;
-  TowerPass pass(shape, static_cast<int>(pixels.size.area() / shape.patch_side / shape.patch_side),
-                 workspace);
+  TowerPass pass(shape, shape.patches_in(pixels.size.area()), workspace);
   pass.begin(*backend_, Patches(shape, pixels, *threads_));
 
   int stages = 0;
   const auto run = [&]<class Stage>(std::type_identity<Stage> /*stage*/, auto... index) {
     Parcel parcel(*shape.file, pass.weights);
     const Stage stage(shape, parcel, index...);
-    std::byte* const packed = staging_.get() + stages++ % 2 * stage_bytes_;
+    std::byte* const packed = staging_.get() + stages++ % 2 * shape.stage_bytes;
     parcel.pack(packed, *threads_);
     backend_->finish();
     between();

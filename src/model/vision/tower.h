@@ -30,7 +30,6 @@ class Tower {
   const TowerShape* shape_;
   ops::Backend* backend_;
   ThreadPool* threads_;
-  std::int64_t stage_bytes_;
   ops::Buffer staging_;  ///< For two stages.
 };
 

@@ -40,6 +40,20 @@ std::array<float, 3> read_colours(const Keys& keys, const std::string& key, floa
   return {values[0], values[1], values[2]};
 }
 
+/// Checks every tensor on the way.
+std::int64_t largest_stage(const TowerShape& shape) {
+  const auto measure = [&]<class Stage>(std::type_identity<Stage> /*stage*/, auto... index) {
+    Parcel parcel(*shape.file, nullptr);
+    std::ignore = Stage(shape, parcel, index...);
+    return parcel.bytes();
+  };
+  std::int64_t most =
+      std::max(measure(std::type_identity<StemStage>()), measure(std::type_identity<MergerStage>()));
+  for (int block = 0; block < shape.blocks; ++block)
+    most = std::max(most, measure(std::type_identity<BlockStage>(), block));
+  return most;
+}
+
 }  // namespace
 
 StemStage::StemStage(const TowerShape& shape, Parcel& parcel)
@@ -57,19 +71,6 @@ MergerStage::MergerStage(const TowerShape& shape, Parcel& parcel)
     : up(affine(parcel, "mm.0", TowerShape::kTokenPatches * shape.width,
                 TowerShape::kTokenPatches * shape.width)),
       down(affine(parcel, "mm.2", TowerShape::kTokenPatches * shape.width, shape.output_width)) {}
-
-std::int64_t stage_bytes(const TowerShape& shape) {
-  const auto measure = [&]<class Stage>(std::type_identity<Stage> /*stage*/, auto... index) {
-    Parcel parcel(*shape.file, nullptr);
-    std::ignore = Stage(shape, parcel, index...);
-    return parcel.bytes();
-  };
-  std::int64_t most =
-      std::max(measure(std::type_identity<StemStage>()), measure(std::type_identity<MergerStage>()));
-  for (int block = 0; block < shape.blocks; ++block)
-    most = std::max(most, measure(std::type_identity<BlockStage>(), block));
-  return most;
-}
 
 TowerShape read_tower(std::shared_ptr<const gguf::ModelFile> file, const Geometry& geometry) {
   constexpr const char* kRemedy = "give --mmproj the mmproj-*.gguf that is published with this model";
@@ -105,7 +106,7 @@ TowerShape read_tower(std::shared_ptr<const gguf::ModelFile> file, const Geometr
   require_shape(*file, file->tensor(kPositionTable),
                 {shape.width, std::int64_t{shape.table_side} * shape.table_side, 1, 1});
   shape.file = std::move(file);
-  stage_bytes(shape);
+  shape.stage_bytes = largest_stage(shape);
   return shape;
 }
 

@@ -48,7 +48,4 @@ struct MergerStage {
   Affine down;
 };
 
-/// Of the largest stage.
-std::int64_t stage_bytes(const TowerShape& shape);
-
 }  // namespace varve::model

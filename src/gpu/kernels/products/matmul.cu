@@ -42,10 +42,9 @@ struct Job {
   int slab_steps = 0;  ///< A slab is what is staged at once: the columns of a step, or a block of two steps.
   int slab_bytes = 0;
   int pitch = 0;  ///< 0 for F32 weights, which are too large to stage and are read in place.
-  /// A wave's rows of the matrix. If they are one tile, its second one has the same rows of the matrix so far
-  /// on.
-  int wave_rows = kWaveWeightRows;
-  std::int64_t second_matrix = 0;
+  int wave_rows = kWaveWeightRows;  ///< Of the matrix: only one tile, if there is a second matrix.
+  std::int64_t second_matrix =
+      0;  ///< The bytes from a gate to its up matrix, which fills a wave's other tile.
 };
 
 struct Arguments {
