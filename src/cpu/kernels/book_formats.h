@@ -17,7 +17,7 @@ struct SignedBookFormat : FormatTraits<2 * kLargest, kLargest, kSteps> {
   }
 
   /// Negates the values whose bit in `signs` is set.
-  static HWY_INLINE void set_signed(const Word* values, Word signs, Group& group) {
+  static HWY_INLINE void set_signed(const Words<kGroupWords>& values, Word signs, Group& group) {
     VARVE_UNROLLED
     for (int i = 0; i < kGroupWords; ++i) {
       const auto negated = hn::Set(kU8, 2 * kLargest) - hn::BitCast(kU8, values[i]);
@@ -61,16 +61,15 @@ HWY_INLINE WordPairs word_pairs(LaneCursor block) { return {{block.words<8>(2), 
 template <>
 struct Format<Type::IQ2_XXS> : SignedBookFormat<Type::IQ2_XXS, 256, 2, 43, 1> {
   static HWY_INLINE void unpack(LaneCursor block, auto& take) {
-    const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const WordPairs pairs = word_pairs(block);
-    for (int g = 0; g < 8; ++g) {
+    const auto values = book().look_up_block(
+        [&](int g, int /*part*/) HWY_ATTR { return BookIndices{pairs.of(g)[0], hn::Zero(kU32)}; });
+    for (int g = 0; g < kBookGroups; ++g) {
       const Word* packed = pairs.of(g);
       Group group{.scale = scale};
       group.steps[0] = odd_step(packed[1], 28, 4);
-      Word values[kGroupWords];
-      entries.look_up(packed[0], hn::Zero(kU32), values);
-      set_signed(values, packed_signs(packed[1]), group);
+      set_signed(values[g], packed_signs(packed[1]), group);
       take(g, group);
     }
   }
@@ -78,22 +77,24 @@ struct Format<Type::IQ2_XXS> : SignedBookFormat<Type::IQ2_XXS, 256, 2, 43, 1> {
 
 template <>
 struct Format<Type::IQ2_XS> : SignedBookFormat<Type::IQ2_XS, 512, 2, 43, 2> {
+  /// The low bytes of four 16-bit fields, and their high bytes.
+  static HWY_INLINE BookIndices split_fields(const Word* pair) {
+    const Word first = shuffle_bytes(pair[0], 0x03010200);
+    const Word second = shuffle_bytes(pair[1], 0x03010200);
+    return {bits(first, 0, 16) | hn::ShiftLeft<16>(second),
+            bits(first, 16, 16) | (second & splat_word(0xFFFF0000))};
+  }
+
   static HWY_INLINE void unpack(LaneCursor block, auto& take) {
-    const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const WordPairs pairs = word_pairs(block);
     const auto tail = block.words<4>(58);
-    for (int g = 0; g < 8; ++g) {
+    const auto values =
+        book().look_up_block([&](int g, int /*part*/) HWY_ATTR { return split_fields(pairs.of(g)); });
+    for (int g = 0; g < kBookGroups; ++g) {
       Group group{.scale = scale};
       set_nibble_steps(tail.word + 2, g, group);
-      // The low bytes of the four 16-bit fields, and their high bytes.
-      const Word first = shuffle_bytes(pairs.of(g)[0], 0x03010200);
-      const Word second = shuffle_bytes(pairs.of(g)[1], 0x03010200);
-      const Word low = bits(first, 0, 16) | hn::ShiftLeft<16>(second);
-      const Word high = bits(first, 16, 16) | (second & splat_word(0xFFFF0000));
-      Word values[kGroupWords];
-      entries.look_up(low, high, values);
-      set_signed(values, with_parity(byte_fields(high, 1, 7)), group);
+      set_signed(values[g], with_parity(byte_fields(split_fields(pairs.of(g)).high, 1, 7)), group);
       take(g, group);
     }
   }
@@ -102,17 +103,17 @@ struct Format<Type::IQ2_XS> : SignedBookFormat<Type::IQ2_XS, 512, 2, 43, 2> {
 template <>
 struct Format<Type::IQ2_S> : SignedBookFormat<Type::IQ2_S, 1024, 2, 43, 2> {
   static HWY_INLINE void unpack(LaneCursor block, auto& take) {
-    const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const auto low = block.words<8>(2);
     const auto signs = block.words<8>(34);
     const auto tail = block.words<4>(66);
-    for (int g = 0; g < 8; ++g) {
+    const auto values = book().look_up_block([&](int g, int /*part*/) HWY_ATTR {
+      return BookIndices{low[g], spread_fields(tail[g / 4], 8 * (g % 4), 2)};
+    });
+    for (int g = 0; g < kBookGroups; ++g) {
       Group group{.scale = scale};
       set_nibble_steps(tail.word + 2, g, group);
-      Word values[kGroupWords];
-      entries.look_up(low[g], spread_fields(tail[g / 4], 8 * (g % 4), 2), values);
-      set_signed(values, signs[g], group);
+      set_signed(values[g], signs[g], group);
       take(g, group);
     }
   }
@@ -121,17 +122,15 @@ struct Format<Type::IQ2_S> : SignedBookFormat<Type::IQ2_S, 1024, 2, 43, 2> {
 template <>
 struct Format<Type::IQ3_XXS> : SignedBookFormat<Type::IQ3_XXS, 256, 1, 62, 1> {
   static HWY_INLINE void unpack(LaneCursor block, auto& take) {
-    const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.25F);
     const WordPairs low = word_pairs(block);
     const auto signs = block.words<8>(66);
-    for (int g = 0; g < 8; ++g) {
+    const auto values = book().look_up_block(
+        [&](int g, int part) HWY_ATTR { return BookIndices{low.of(g)[part], hn::Zero(kU32)}; });
+    for (int g = 0; g < kBookGroups; ++g) {
       Group group{.scale = scale};
       group.steps[0] = odd_step(signs[g], 28, 4);
-      Word values[kGroupWords];
-      entries.look_up(low.of(g)[0], hn::Zero(kU32), values);
-      entries.look_up(low.of(g)[1], hn::Zero(kU32), values + 4);
-      set_signed(values, packed_signs(signs[g]), group);
+      set_signed(values[g], packed_signs(signs[g]), group);
       take(g, group);
     }
   }
@@ -140,19 +139,18 @@ struct Format<Type::IQ3_XXS> : SignedBookFormat<Type::IQ3_XXS, 256, 1, 62, 1> {
 template <>
 struct Format<Type::IQ3_S> : SignedBookFormat<Type::IQ3_S, 512, 1, 15, 1> {
   static HWY_INLINE void unpack(LaneCursor block, auto& take) {
-    const auto& entries = book();
     const Floats scale = low_f16(block.words<4>(0)[0]);
     const WordPairs low = word_pairs(block);
     const auto high = block.words<4>(66);
     const auto signs = block.words<8>(74);
     const Word steps = block.words<4>(94)[3];
-    for (int g = 0; g < 8; ++g) {
+    const auto values = book().look_up_block([&](int g, int part) HWY_ATTR {
+      return BookIndices{low.of(g)[part], spread_fields(high[g / 4], 8 * (g % 4) + 4 * part, 1)};
+    });
+    for (int g = 0; g < kBookGroups; ++g) {
       Group group{.scale = scale};
       group.steps[0] = odd_step(steps, 4 * g, 4);
-      Word values[kGroupWords];
-      entries.look_up(low.of(g)[0], spread_fields(high[g / 4], 8 * (g % 4), 1), values);
-      entries.look_up(low.of(g)[1], spread_fields(high[g / 4], 8 * (g % 4) + 4, 1), values + 4);
-      set_signed(values, signs[g], group);
+      set_signed(values[g], signs[g], group);
       take(g, group);
     }
   }
@@ -160,11 +158,13 @@ struct Format<Type::IQ3_S> : SignedBookFormat<Type::IQ3_S, 512, 1, 15, 1> {
 
 template <Type kType, int kSteps>
 struct TernaryFormat : FormatTraits<2 * quant::kTernaryBias, quant::kTernaryBias, kSteps> {
-  /// Bit 3 of byte i of `lowered` says whether entry i lacks the shift of 2.
-  static HWY_INLINE void set_ternary(Word low, Word high, Word lowered, Group& group) {
+  static const CodeBook<2048, 2>& book() {
     static const CodeBook<2048, 2> kBook(kType, 2);
-    Word values[kGroupWords];
-    kBook.look_up(low, high, values);
+    return kBook;
+  }
+
+  /// Bit 3 of byte i of `lowered` says whether entry i lacks the shift of 2.
+  static HWY_INLINE void set_ternary(const Words<kGroupWords>& values, Word lowered, Group& group) {
     const Word drops = byte_fields(lowered, 3, 1, 1);
     VARVE_UNROLLED
     for (int i = 0; i < kGroupWords; ++i)
@@ -178,11 +178,14 @@ struct Format<Type::IQ1_S> : TernaryFormat<Type::IQ1_S, 1> {
     const Floats scale = low_f16(block.words<4>(0)[0]) * splat(0.125F);
     const auto low = block.words<8>(2);
     const auto tail = block.words<4>(34);
-    for (int g = 0; g < 8; ++g) {
+    const auto values = book().look_up_block([&](int g, int /*part*/) HWY_ATTR {
+      return BookIndices{low[g], spread_fields(tail[g / 2], 16 * (g % 2), 3)};
+    });
+    for (int g = 0; g < kBookGroups; ++g) {
       const Word high = hn::ShiftRightSame(tail[g / 2], 16 * (g % 2));
       Group group{.scale = scale};
       group.steps[0] = odd_step(high, 12, 3);
-      set_ternary(low[g], spread_fields(high, 0, 3), shuffle_bytes(hn::ShiftRight<12>(high), 0), group);
+      set_ternary(values[g], shuffle_bytes(hn::ShiftRight<12>(high), 0), group);
       take(g, group);
     }
   }
@@ -198,13 +201,15 @@ struct Format<Type::IQ1_M> : TernaryFormat<Type::IQ1_M, 2> {
     const Word half = moved(steps[0], 12, 0, 0xF) | moved(steps[0], 28, 4, 0xF0) |
                       moved(steps[1], 12, 8, 0xF00) | moved(steps[1], 28, 12, 0xF000);
     const Floats scale = low_f16(half) * splat(0.125F);
-    for (int g = 0; g < 8; ++g) {
+    const auto nibbles = [&](int g) HWY_ATTR { return spread_fields(high[g / 2], 16 * (g % 2), 4); };
+    const auto values =
+        book().look_up_block([&](int g, int /*part*/) HWY_ATTR { return BookIndices{low[g], nibbles(g)}; });
+    for (int g = 0; g < kBookGroups; ++g) {
       const int first_step = 16 * (g / 2 % 2) + 6 * (g % 2);
       Group group{.scale = scale};
       group.steps[0] = odd_step(steps[g / 4], first_step, 3);
       group.steps[1] = odd_step(steps[g / 4], first_step + 3, 3);
-      const Word nibbles = spread_fields(high[g / 2], 16 * (g % 2), 4);
-      set_ternary(low[g], nibbles, nibbles, group);
+      set_ternary(values[g], nibbles(g), group);
       take(g, group);
     }
   }

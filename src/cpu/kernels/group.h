@@ -41,6 +41,15 @@ struct FormatTraits {
   static constexpr int kBias = kBiasOf;
 };
 
+/// Four indices into a code book: byte i of `low` and of `high` make up the ith.
+struct BookIndices {
+  Word low;
+  Word high;
+};
+
+/// In a block of any format with a code book.
+constexpr int kBookGroups = 8;
+
 constexpr std::uint32_t kEachByte = 0x01010101;
 
 /// Moves bit `from` to bit `to`, and keeps what `mask` covers.
@@ -92,6 +101,22 @@ HWY_INLINE Word spread_fields(Word word, int first, int count) {
       hn::OddEven(hn::BitCast(kU16, hn::ShiftLeftSame(fields, 16 - 2 * count)), hn::BitCast(kU16, fields));
   const Word even = hn::BitCast(kU32, pairs);
   return hn::BitwiseIfThenElse(splat_word(0x00FF00FF), even, hn::ShiftLeftSame(even, 8 - count));
+#endif
+}
+
+/// The four fields of two bits in one of a word's bytes, each as a byte.
+HWY_INLINE Word two_bit_fields(Word word, int byte) {
+#if HWY_TARGET == HWY_AVX2
+  // Each byte gets the nibble with its field, keeps that field, and has a table move it down.
+  const auto halves = [](Word odd, Word even) HWY_ATTR {
+    return hn::BitCast(kU32, hn::OddEven(hn::BitCast(kU16, odd), hn::BitCast(kU16, even)));
+  };
+  const Word nibbles = byte < 2 ? halves(hn::ShiftLeft<12>(word), word)
+                                : halves(hn::ShiftRight<4>(word), hn::ShiftRight<16>(word));
+  const Word fields = shuffle_bytes(nibbles, 0x02020000 + byte % 2 * kEachByte) & splat_word(0x0C030C03);
+  return look_up_bytes(hn::Dup128VecFromValues(kU32, 0x03020100, 1, 2, 3), fields);
+#else
+  return byte_fields(spread_fields(word, 8 * byte, 2), 0, 2);
 #endif
 }
 

@@ -15,9 +15,7 @@ struct Format<Type::Q2_0> : FormatTraits<3, 1> {
     VARVE_UNROLLED
     for (int g = 0; g < 2; ++g) {
       VARVE_UNROLLED
-      for (int i = 0; i < kGroupWords; ++i) {
-        group.codes[i] = byte_fields(spread_fields(packed[2 * g + i / 4], 8 * (i % 4), 2), 0, 2);
-      }
+      for (int i = 0; i < kGroupWords; ++i) group.codes[i] = two_bit_fields(packed[2 * g + i / 4], i % 4);
       take(g, group);
     }
   }
