@@ -35,11 +35,15 @@ HWY_INLINE Floats exact_term(const Group& group, const InputGroup& input) {
   return splat(input.step) * (kShape.has_min ? group.scale * dot - group.min * min_dot : group.scale * dot);
 }
 
+/// With AVX2's few registers, a loop over the rows makes a group's words spill.
+constexpr bool kHasLoneRowKernel = HWY_TARGET == HWY_AVX2;
+
 template <Type kType>
 struct ExactKernel {
   static constexpr int kBlockBytes = quant::block_size(kType).bytes;
 
   /// Takes the groups of one block.
+  template <bool kIsLoneRow>
   struct Adder {
     HWY_INLINE void operator()(int index, const Group& group) {
       prefetch(upcoming, kGroupBytes<kType>);
@@ -49,7 +53,7 @@ struct ExactKernel {
       int left = rows;
       do {
         *sum++ += exact_term<Format<kType>::kShape, Format<kType>::kBias>(group, *input++);
-      } while (--left != 0);
+      } while (!kIsLoneRow && --left != 0);
     }
 
     const std::uint8_t* upcoming;
@@ -59,6 +63,7 @@ struct ExactKernel {
     Floats (*sums)[ops::kMaxGeneratedRun] = nullptr;
   };
 
+  template <bool kIsLoneRow>
   static HWY_FLATTEN void multiply_panel(const Product& product, int first_row, Range inputs) {
     const unsigned groups = product.weights.columns / kGroupValues;
     const Panel panel(product, groups / kBlockGroups<kType> * kBlockBytes, first_row, kLanes);
@@ -68,7 +73,7 @@ struct ExactKernel {
       for (auto& sum : sums) sum[t] = hn::Zero(kF32);
     }
 
-    Adder add{panel.upcoming, inputs.size, product.inputs.rows};
+    Adder<kIsLoneRow> add{panel.upcoming, inputs.size, product.inputs.rows};
     std::int64_t offset = 0;
     for (unsigned g = 0; g < groups; g += kBlockGroups<kType>, offset += kBlockBytes) {
       add.inputs = row_at(product.inputs.groups, g, add.input_stride) + inputs.first;
@@ -86,7 +91,11 @@ struct ExactKernel {
   static void run(const Product& product) {
     const Split inputs{product.inputs.rows, ops::kMaxGeneratedRun};
     for (int row = 0; row < product.weights.rows; row += kLanes) {
-      for (int i = 0; i < inputs.count(); ++i) multiply_panel(product, row, inputs[i]);
+      if (inputs.total == 1) {
+        multiply_panel<kHasLoneRowKernel>(product, row, {0, 1});
+      } else {
+        for (int i = 0; i < inputs.count(); ++i) multiply_panel<false>(product, row, inputs[i]);
+      }
     }
   }
 };

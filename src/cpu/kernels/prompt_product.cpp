@@ -13,7 +13,8 @@ namespace {
 
 /// Groups unpacked at a time: a whole number of blocks in every format.
 constexpr int kSpanGroups = 8;
-constexpr int kPromptPanels = kHasManyRegisters ? 2 : 1;
+/// Panels that share each load of an input.
+constexpr int kPromptPanels = 2;
 
 /// With h the part of the group that it lies in, weight i is factors[h] * code i - offsets[h].
 struct MergedGroup {
@@ -87,7 +88,7 @@ struct PromptGroup {
 template <GroupShape kShape>
 HWY_NOINLINE void multiply_panels(const Product& product, const Unpacker& format, std::int64_t row_bytes,
                                   int first_row) {
-  constexpr int kRowsAtOnce = kShape.top == kWholeByte && kShape.steps < 2 ? 4 : 2;
+  constexpr int kRowsAtOnce = kShape.steps < 2 || !kHasManyRegisters ? 4 : 2;
   constexpr int kPanelRows = kPromptPanels * kLanes;
   const int rows = product.inputs.rows;
   const Panel panels[] = {{product, row_bytes, first_row, kPanelRows},
