@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "cpu/kernels/convolution.h"
+#include "cpu/kernels/delta_state.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/ops.h"
 #include "cpu/kernels/vector_math.h"
@@ -29,21 +30,6 @@ float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 float decayed(float value, float decay) {
   constexpr float kNegligible = 1e-18F;
   return value * decay < kNegligible ? 0 : value * decay;
-}
-
-/// S = decay S + sum_j(keys_j updates_j^T)
-void update_state(float* state, int width, float decay, const float* keys, const float* updates, int count) {
-  gemm({.rows = width,
-        .columns = width,
-        .depth = count,
-        .a = keys,
-        .a_stride = 1,
-        .a_depth_stride = width,
-        .b = updates,
-        .b_stride = width,
-        .c = state,
-        .c_stride = width,
-        .keep = decay});
 }
 
 class Head {
@@ -65,7 +51,7 @@ class Head {
         key_(convolution(step, op.key_heads + head % op.key_heads, row(query_.by_tap, op.taps))),
         value_(convolution(step, 2 * op.key_heads + head, row(key_.by_tap, op.taps))) {
     if (step.rows[run_start].position == 0) std::fill_n(state_, width_ * width_, 0.0F);
-    prefetch(state_, width_ * width_ * static_cast<int>(sizeof(float)));
+    prefetch(state_, kStateAheadBytes);
     for (const Convolution* part : {&query_, &key_, &value_}) part->load_weights(op.conv);
   }
 
@@ -79,15 +65,7 @@ class Head {
       unit_vector(key_, rows.first + i, 1, row(keys_, i));
       value_.apply(run_start_, rows.first + i, row(updates_, i));
     }
-    gemm({.rows = 2 * count,
-          .columns = width_,
-          .depth = width_,
-          .a = keys_,
-          .a_stride = width_,
-          .b = state_,
-          .b_stride = width_,
-          .c = recalled_,
-          .c_stride = width_});
+    read_state(state_, width_, keys_, count, recalled_);
 
     float since_start = 1;
     float since_row[kChunkRows];
