@@ -214,7 +214,7 @@ void attend_gathered(VARVE_ARGUMENT(Arguments) a) {
   RunningSoftmax<kHeadTiles> softmax;
   const auto weights = [&](const Sums& dots) {
     Sums scores[] = {dots};
-    softmax.weigh(scores, for_all_queries(wave::ballot(cells != kNoCell)));
+    softmax.weigh_visible(scores, for_all_queries(wave::ballot(cells != kNoCell)));
     return wave::as_left(scores[0]);
   };
   Keys<kKeys> keys(op.cache, cells);

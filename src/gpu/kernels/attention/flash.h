@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "gpu/kernels/attention/token_stream.h"
+#include "gpu/kernels/weighted_sums.h"
 
 namespace varve::gpu::VARVE_TARGET::attention {
 
@@ -36,14 +37,10 @@ VARVE_DEVICE Visible for_all_queries(std::uint32_t tokens) {
   return visible;
 }
 
-/// One wave's sums of 2^(score - peak) * value over the tokens so far, for kTile queries and kColumnTiles
-/// tiles of the values' channels. Scores are in powers of two.
+/// WeightedSums over a sequence's tokens.
 template <int kColumnTiles>
-struct RunningSoftmax {
-  VARVE_DEVICE RunningSoftmax() {
-    VARVE_UNROLL
-    for (float& value : peak) value = kNoPeak;
-  }
+struct RunningSoftmax : WeightedSums<kColumnTiles> {
+  using WeightedSums<kColumnTiles>::sums;
 
   template <int kTokens>
   VARVE_DEVICE void add(const Queries& queries, const TokenTile<kTokens>& tile, const Visible& visible,
@@ -66,7 +63,7 @@ struct RunningSoftmax {
       VARVE_UNROLL
       for (int i = 0; i < Sums::kCount; ++i) dots[0][0].value[i] += dots[1][0].value[i];
     }
-    weigh(dots[0], visible);
+    weigh_visible(dots[0], visible);
 
     VARVE_UNROLL
     for (int t = 0; t < kTokenTiles; ++t) {
@@ -79,35 +76,22 @@ struct RunningSoftmax {
     }
   }
 
-  /// Turns the queries' dot products with some keys into the weights of their values, which the caller adds.
+  /// WeightedSums::weigh, for the tokens that each query reads.
   template <int kTokenTiles>
-  VARVE_DEVICE void weigh(Sums (&dots)[kTokenTiles], const Visible& visible) {
-    float top[Sums::kRowsPerLane];
-    VARVE_UNROLL
-    for (float& value : top) value = -INFINITY;
+  VARVE_DEVICE void weigh_visible(Sums (&dots)[kTokenTiles], const Visible& visible) {
     VARVE_UNROLL
     for (int t = 0; t < kTokenTiles; ++t) {
       VARVE_UNROLL
       for (int i = 0; i < Sums::kCount; ++i) {
-        float& dot = dots[t].value[i];
-        if ((visible[Sums::slot(i)] >> (t * kTile + Sums::column(i)) & 1) == 0) dot = -INFINITY;
-        top[Sums::slot(i)] = fmaxf(top[Sums::slot(i)], dot);
+        if ((visible[Sums::slot(i)] >> (t * kTile + Sums::column(i)) & 1) == 0) dots[t].value[i] = -INFINITY;
       }
     }
-    raise_peaks(top);
-    VARVE_UNROLL
-    for (Sums& tile : dots) {
-      VARVE_UNROLL
-      for (int i = 0; i < Sums::kCount; ++i) {
-        tile.value[i] = wave::fast_exp2(fmaf(tile.value[i], kScoreScale, -peak[Sums::slot(i)]));
-        lane_total[Sums::slot(i)] += tile.value[i];
-      }
-    }
+    this->weigh(dots, kScoreScale);
   }
 
   /// All lanes call it.
   [[nodiscard]] VARVE_DEVICE SplitWeight weight(int slot) const {
-    return {peak[slot], wave::sum<Sums::kLanesPerRow>(lane_total[slot])};
+    return {this->peak[slot], this->total(slot)};
   }
 
   /// Hands the lane's part of one slot's query to a split. All lanes call it, and a negative `split` drops
@@ -124,39 +108,6 @@ struct RunningSoftmax {
         if (Sums::slot(i) == slot)
           store_pack<2>(columns + Sums::column(i) + c * kTile, {{sums[c].value[i], sums[c].value[i + 1]}});
       }
-    }
-  }
-
-  Sums sums[kColumnTiles];
-  float peak[Sums::kRowsPerLane];
-  float lane_total[Sums::kRowsPerLane] = {};
-
- private:
-  /// A peak may lag this far behind its row's best score, since f16 holds the larger weights just as well. So
-  /// few tiles after the first need the sums to be rescaled.
-  static constexpr float kPeakSlack = 8;
-
-  VARVE_DEVICE void raise_peaks(const float (&top_dot)[Sums::kRowsPerLane]) {
-    bool outgrown = false;
-    VARVE_UNROLL
-    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
-      outgrown |= top_dot[slot] * kScoreScale > peak[slot] + kPeakSlack;
-    }
-    if (wave::ballot(outgrown) == 0) return;
-
-    float shrink[Sums::kRowsPerLane];
-    VARVE_UNROLL
-    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
-      const float top = wave::max<Sums::kLanesPerRow>(top_dot[slot]) * kScoreScale;
-      const float raised = top > peak[slot] + kPeakSlack ? top : peak[slot];
-      shrink[slot] = wave::fast_exp2(peak[slot] - raised);
-      lane_total[slot] *= shrink[slot];
-      peak[slot] = raised;
-    }
-    VARVE_UNROLL
-    for (Sums& tile : sums) {
-      VARVE_UNROLL
-      for (int i = 0; i < Sums::kCount; ++i) tile.value[i] *= shrink[Sums::slot(i)];
     }
   }
 };

@@ -4,11 +4,10 @@
 
 #include "gpu/context.h"
 #include "gpu/kernels/attention/kv_cells.h"
+#include "gpu/kernels/weighted_sums.h"
 
 namespace varve::gpu::VARVE_TARGET::attention {
 
-/// Below any score, and finite so that a difference of two is a number.
-constexpr float kNoPeak = -1e30F;
 /// log2(e) / sqrt(kHeadWidth): scores are in powers of two.
 constexpr float kScoreScale = 1.44269504F / 16;
 

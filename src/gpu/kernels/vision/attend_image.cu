@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "gpu/kernels/ops.h"
-#include "gpu/wave/wave.h"
+#include "gpu/kernels/weighted_sums.h"
 
 namespace varve::gpu::VARVE_TARGET {
 namespace {
@@ -82,63 +82,24 @@ VARVE_DEVICE void fetch_lines(Lines to, const Half* lines, int first, int patche
 }
 
 /// The running softmax of one tile of queries.
-struct Gathered {
-  VARVE_DEVICE Gathered() {
-    VARVE_UNROLL
-    for (float& value : peak) value = -INFINITY;
-  }
-
-  /// Turns scores into the weights of their values, which the caller adds. Only the first `keys` count.
-  VARVE_DEVICE void weigh(Sums (&scores)[kKeyTiles], int keys) {
-    constexpr int kScores = kKeyTiles * Sums::kCount;
-    const auto score = [&](int i) -> float& { return scores[i / Sums::kCount].value[i % Sums::kCount]; };
+struct Gathered : WeightedSums<kLineTiles> {
+  /// WeightedSums::weigh, for the first `keys`.
+  VARVE_DEVICE void weigh_first(Sums (&scores)[kKeyTiles], int keys) {
     if (keys < kKeyTiles * kTile) {
       VARVE_UNROLL
-      for (int i = 0; i < kScores; ++i) {
-        if (i / Sums::kCount * kTile + Sums::column(i % Sums::kCount) >= keys) score(i) = -INFINITY;
+      for (int i = 0; i < kKeyTiles * Sums::kCount; ++i) {
+        if (i / Sums::kCount * kTile + Sums::column(i % Sums::kCount) >= keys)
+          scores[i / Sums::kCount].value[i % Sums::kCount] = -INFINITY;
       }
     }
-    float top[Sums::kRowsPerLane];
-    VARVE_UNROLL
-    for (float& value : top) value = -INFINITY;
-    VARVE_UNROLL
-    for (int i = 0; i < kScores; ++i) top[Sums::slot(i)] = fmaxf(top[Sums::slot(i)], score(i));
-    raise_peaks(top);
-    VARVE_UNROLL
-    for (int i = 0; i < kScores; ++i) {
-      score(i) = wave::fast_exp2(score(i) - peak[Sums::slot(i)]);
-      lane_total[Sums::slot(i)] += score(i);
-    }
-  }
-
-  /// A peak may lag behind, since f16 holds weights above 1 just as well. So the sums are seldom rescaled.
-  VARVE_DEVICE void raise_peaks(const float (&top)[Sums::kRowsPerLane]) {
-    constexpr float kSlack = 8;
-    bool outgrown = false;
-    VARVE_UNROLL
-    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) outgrown |= top[slot] > peak[slot] + kSlack;
-    if (wave::ballot(outgrown) == 0) return;
-    float shrink[Sums::kRowsPerLane];
-    VARVE_UNROLL
-    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) {
-      const float raised = fmaxf(peak[slot], wave::row_max(top[slot]));
-      shrink[slot] = wave::fast_exp2(peak[slot] - raised);
-      lane_total[slot] *= shrink[slot];
-      peak[slot] = raised;
-    }
-    VARVE_UNROLL
-    for (Sums& tile : sums) {
-      VARVE_UNROLL
-      for (int i = 0; i < Sums::kCount; ++i) tile.value[i] *= shrink[Sums::slot(i)];
-    }
+    weigh(scores, 1);
   }
 
   VARVE_DEVICE void write(const Arguments& arguments, int head, int first_query) const {
     const ops::AttendImage& op = arguments.op;
     float scale[Sums::kRowsPerLane];
     VARVE_UNROLL
-    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot)
-      scale[slot] = wave::fast_reciprocal(wave::row_sum(lane_total[slot]));
+    for (int slot = 0; slot < Sums::kRowsPerLane; ++slot) scale[slot] = wave::fast_reciprocal(total(slot));
     VARVE_UNROLL
     for (int i = 0; i < kLineTiles * Sums::kCount; ++i) {
       const std::int64_t patch = first_query + Sums::row(i % Sums::kCount);
@@ -151,9 +112,6 @@ struct Gathered {
   }
 
   wave::Left queries[kLineTiles] = {};
-  Sums sums[kLineTiles];
-  float peak[Sums::kRowsPerLane];
-  float lane_total[Sums::kRowsPerLane] = {};
 };
 
 /// Takes in kKeyTiles tiles of patches, of which the first `count` exist.
@@ -168,7 +126,7 @@ VARVE_DEVICE void take_in(Gathered (&tiles)[kQueryTiles], Lines keys, Lines valu
     for (int q = 0; q < kQueryTiles; ++q) wave::multiply_add(scores[q][t], tiles[q].queries[terms], right);
   }
   VARVE_UNROLL
-  for (int q = 0; q < kQueryTiles; ++q) tiles[q].weigh(scores[q], count);
+  for (int q = 0; q < kQueryTiles; ++q) tiles[q].weigh_first(scores[q], count);
   VARVE_UNROLL
   for (int t = 0; t < kKeyTiles; ++t) {
     wave::Left weights[kQueryTiles];
