@@ -51,7 +51,7 @@ class Head {
         key_(convolution(step, op.key_heads + head % op.key_heads, row(query_.by_tap, op.taps))),
         value_(convolution(step, 2 * op.key_heads + head, row(key_.by_tap, op.taps))) {
     if (step.rows[run_start].position == 0) std::fill_n(state_, width_ * width_, 0.0F);
-    prefetch(state_, kStateAheadBytes);
+    prefetch(state_, kStateAheadValues * sizeof(float));
     for (const Convolution* part : {&query_, &key_, &value_}) part->load_weights(op.conv);
   }
 

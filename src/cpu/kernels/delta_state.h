@@ -9,7 +9,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace varve::cpu::HWY_NAMESPACE {
 
-constexpr int kStateAheadBytes = 4096;
+/// How far prefetching runs ahead of reading.
+constexpr int kStateAheadValues = 1024;
 
 inline void read_state_once(const float* state, int width, const float* key_and_query, float* recalled) {
   constexpr int kRowsAtOnce = 4;
@@ -21,8 +22,7 @@ inline void read_state_once(const float* state, int width, const float* key_and_
     for (int i = 0; i < 2 * kRowsAtOnce; ++i)
       factors[i % 2][i / 2] = splat(row_at(key_and_query, i % 2, width)[first + i / 2]);
     for (int column = 0; column < width; column += kLanes) {
-      prefetch(row_at(rows, column, kRowsAtOnce) + kStateAheadBytes / sizeof(float),
-               kRowsAtOnce * sizeof(Floats));
+      prefetch(row_at(rows, column, kRowsAtOnce) + kStateAheadValues, kRowsAtOnce * sizeof(Floats));
       Floats sums[] = {load(recalled + column), load(recalled + width + column)};
       VARVE_UNROLLED
       for (int i = 0; i < 2 * kRowsAtOnce; ++i)
