@@ -11,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace varve::cpu::HWY_NAMESPACE {
 
 /// A vector whose `kCount` elements from `first` on are `entry(index)`. Each is loaded into a whole vector,
-/// and those are blended, which costs less than to insert them.
+/// and those are blended.
 template <int kCount, class Tag>
 HWY_INLINE hn::Vec<Tag> blended(Tag tag, int first, const auto& entry) {
   if constexpr (kCount == 1) {
