@@ -6,15 +6,17 @@
 namespace varve::quant {
 
 /// Negates the bytes that the low or the high four bits of the byte `signs` mark. No byte of a book is zero,
-/// so nothing carries.
+/// so nothing carries; and to negate an odd one is to flip its other bits.
+template <bool kAreOdd = false>
 VARVE_PORTABLE std::uint32_t with_signs(std::uint32_t magnitudes, std::uint32_t signs, bool is_high) {
 #ifdef __CUDA_ARCH__
   // Copies of the byte, nine bits apart, put each of the four signs at the top of a byte.
   const std::uint32_t mask = permute(signs * (is_high ? 0x08040201U : 0x80402010U), 0, 0x89AB);
+  if (kAreOdd) return magnitudes ^ (mask & 0xFEFEFEFEU);
   return (magnitudes & ~mask) | ((0x01010100U - magnitudes) & mask);
 #else
   const std::uint32_t ones = spread_bits(is_high ? signs >> 4 : signs);
-  return (magnitudes ^ (ones * 255)) + ones;
+  return kAreOdd ? magnitudes ^ (ones * 254) : (magnitudes ^ (ones * 255)) + ones;
 #endif
 }
 
@@ -116,7 +118,8 @@ struct Format<Type::IQ3_S> : FormatTraits<Type::IQ3_S> {
       return book[join_bytes(low[i / 4], spread_bits(high >> (i / 4 * 4)), i % 4)];
     };
     VARVE_UNROLL
-    for (int i = 0; i < 4; ++i) set_signed(group, i, {{entry(2 * i), entry(2 * i + 1)}}, signs.byte(i));
+    for (int i = 0; i < kGroupWords; ++i)
+      group.codes[i] = with_signs</*kAreOdd=*/true>(entry(i), signs.byte(i / 2), i % 2 == 1);
     return group;
   }
 };

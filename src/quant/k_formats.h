@@ -9,6 +9,20 @@ namespace varve::quant {
 /// Adds a field of each of the 32 bytes at `plane` to the group's codes, from their bit `to` upwards.
 template <int kAlignment>
 VARVE_PORTABLE void add_plane(const std::uint8_t* plane, int first, int count, int to, Group& group) {
+#ifdef __CUDA_ARCH__
+  if constexpr (kAlignment < 4) {
+    // One shift both aligns a word and moves its fields into place. The word before the plane gives no field.
+    const int offset = static_cast<int>(reinterpret_cast<std::uintptr_t>(plane) % 4);
+    const int shift = 8 * offset + first - to;
+    const auto* words = reinterpret_cast<const std::uint32_t*>(plane - offset) + (shift >> 5);
+    VARVE_UNROLL
+    for (int i = 0; i < kGroupWords; ++i) {
+      const std::uint32_t low = i == 0 && to > 0 ? load<std::uint32_t>(plane - offset) : words[i];
+      group.codes[i] |= __funnelshift_r(low, words[i + 1], shift) & byte_fields(~0U, 0, count) << to;
+    }
+    return;
+  }
+#endif
   const auto words = load_words<kGroupWords, kAlignment>(plane);
   VARVE_UNROLL
   for (int i = 0; i < kGroupWords; ++i) group.codes[i] |= byte_fields(words[i], first, count) << to;

@@ -27,7 +27,6 @@ struct Panel {
 };
 
 using PanelFactors = Left[Panel::kTerms / kTile];
-/// Not a plain array: in an array of those, nvcc 13.0 clears only the first.
 using PanelSums = std::array<Sums, Panel::kMaxLines / kTile>;
 
 }  // namespace varve::gpu::VARVE_TARGET::wave
@@ -41,28 +40,22 @@ namespace varve::gpu::VARVE_TARGET::wave {
 /// A thread that wrote to a panel calls this before the barrier that hands it over.
 VARVE_DEVICE void publish_panel() {}
 
-/// sums[t][n] += factors[t] times the panel's lines 16 n onwards, for at least its first `used` lines.
+/// sums[n] += the factors times the panel's lines 16 n onwards, for at least its first `used` lines.
 /// The factors may end after half of the terms. Panel::kWaves adjacent waves call it together.
-template <int kTiles, int kSteps>
-VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], Left (&factors)[kTiles][kSteps],
-                                 const Panel& panel, int used) {
+template <int kSteps>
+VARVE_DEVICE void multiply_panel(PanelSums& sums, Left (&factors)[kSteps], const Panel& panel, int used) {
   const int start = settled(0);  // Or every address would be kept from one call to the next.
   VARVE_UNROLL
   for (int n = 0; n < Panel::kMaxLines / kTile; ++n) {
     if (n * kTile >= used) break;
     VARVE_UNROLL
     for (int k = 0; k < kSteps; ++k) {
-      const Right lines = load_factor_from<Side::kRight>([&](int line, int piece) {
-        return panel.piece(line, 2 * k + piece) + start + n * kTile * Panel::kTerms / 2;
-      });
-      VARVE_UNROLL
-      for (int tile = 0; tile < kTiles; ++tile) multiply_add(sums[tile][n], factors[tile][k], lines);
+      multiply_add(sums[n], factors[k], load_factor_from<Side::kRight>([&](int line, int piece) {
+                     return panel.piece(line, 2 * k + piece) + start + n * kTile * Panel::kTerms / 2;
+                   }));
     }
     VARVE_UNROLL
-    for (PanelSums& tile : sums) {
-      VARVE_UNROLL
-      for (float& value : tile[n].value) value = settled(value);
-    }
+    for (float& value : sums[n].value) value = settled(value);
   }
 }
 

@@ -18,6 +18,9 @@ struct Properties {
   std::string name;
   int multiprocessors = 0;
   int shared_bytes = 0;  ///< The most that one block can have.
+
+  /// The most with which two blocks share a multiprocessor. The card keeps 1 KiB for each.
+  [[nodiscard]] int half_shared_bytes() const { return (shared_bytes - 1024) / 2; }
 };
 
 /// A card, and one ordered queue of work on it.

@@ -75,6 +75,7 @@ VARVE_KERNEL(kThreads, kBlocksPerMultiprocessor) void score_row(VARVE_ARGUMENT(A
   for (int page = first_page; selects && page < old_pages; page += page_step) {
     prefetch_page(op.cache, row.sequence, page);
   }
+  wave::start_next();
   wave::await_inputs();
 
   if (keeper) {

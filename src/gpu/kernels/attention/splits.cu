@@ -53,6 +53,7 @@ VARVE_KERNEL(kMostWaves* kLanes, 1) void merge_splits(VARVE_ARGUMENT(Arguments) 
   const int tokens = selection_of(a.op).token_count(a.rows[row].position);
   const int count = ceil_div(tokens, splits.tokens_each(tokens));
   const Head gate = Head::load(a.op.query_gate + (2 * head + 1) * kHeadWidth);
+  wave::start_next();
   wave::await_inputs();
 
   const std::int64_t first = splits.index(row, wave::block_y(), wave::index() * kWaveSplits);

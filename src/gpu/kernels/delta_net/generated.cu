@@ -37,13 +37,13 @@ class StateShare {
   VARVE_DEVICE void load(const float* state, bool is_fresh) {
     VARVE_UNROLL
     for (int i = 0; i < kKeys; ++i) {
-      rows_[i] = is_fresh ? Quad{} : load_pack<4>(state + key(i) * kWidth + column());
+      rows_[i] = is_fresh ? Quad{} : bits_as<Quad>(wave::load_once(state + key(i) * kWidth + column()));
     }
   }
 
   VARVE_DEVICE void store(float* state) const {
     VARVE_UNROLL
-    for (int i = 0; i < kKeys; ++i) store_pack(state + key(i) * kWidth + column(), rows_[i]);
+    for (int i = 0; i < kKeys; ++i) wave::store_once(state + key(i) * kWidth + column(), rows_[i]);
   }
 
   /// Takes in one row. The read of the new state is that of the old one plus (q . k) update, so that all sums
@@ -172,6 +172,7 @@ VARVE_LEAN_KERNEL(kThreads, 2, 256) void delta_net_generated(VARVE_ARGUMENT(Argu
   const float rate = op.decay_rate[head];
   const Quad gain = load_pack<4>(op.gain + 4 * wave::lane());
 
+  wave::start_next();
   wave::await_inputs();
   Shared& shared = *wave::shared<Shared>();
   Pair inputs[kMaxRun];

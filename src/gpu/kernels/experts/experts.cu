@@ -34,36 +34,40 @@ struct Sum {
   float* output;
 };
 
+/// Lane i knows the place and the weight of the row's pick i.
 VARVE_KERNEL(kThreads, 1) void sum_outputs(Sum sum) {
-  wave::await_inputs();
+  constexpr int kBatch = 10;  // Loads in flight for each thread.
   const std::int64_t row = wave::block_x();
-  const int column = 4 * (wave::block_y() * kThreads + wave::thread());
-  if (column >= sum.width) return;
-
-  // All loads come first, so that they are in flight together.
-  Quad outputs[ops::Routing::kMaxUsed];
-  float weights[ops::Routing::kMaxUsed];
-  VARVE_UNROLL
-  for (int slot = 0; slot < ops::Routing::kMaxUsed; ++slot) {
-    if (slot >= sum.routing.used) continue;
-    const std::int64_t pick = row * sum.routing.used + slot;
-    weights[slot] = sum.routing.weights[pick];
-    outputs[slot] =
-        load_pack<4>(sum.routed + (sum.places != nullptr ? sum.places[pick] : pick) * sum.width + column);
-  }
+  const int own_column = 4 * (wave::block_y() * kThreads + wave::thread());
+  const int column = std::min(own_column, sum.width - 4);
+  const int used = sum.routing.used;
+  const std::int64_t pick = row * used + wave::lane();
+  wave::start_next();
+  wave::await_inputs();
+  const float weight = wave::lane() < used ? sum.routing.weights[pick] : 0;
+  const int place = sum.places != nullptr && wave::lane() < used ? sum.places[pick] : static_cast<int>(pick);
   const Quad shared = sum.shared != nullptr ? load_pack<4>(sum.shared + row * sum.width + column) : Quad{};
-  const float shared_weight = sum.shared_logit != nullptr ? wave::sigmoid(sum.shared_logit[row]) : 1;
+  const float logit = sum.shared_logit != nullptr ? sum.shared_logit[row] : INFINITY;
 
   Quad total = {};
-  VARVE_UNROLL
-  for (int i = 0; i < 4; ++i) {
+  VARVE_UNROLL_BY(1)
+  for (int first = 0; first < used; first += kBatch) {
+    Quad outputs[kBatch];
     VARVE_UNROLL
-    for (int slot = 0; slot < ops::Routing::kMaxUsed; ++slot) {
-      if (slot < sum.routing.used) total[i] += weights[slot] * outputs[slot][i];
+    for (int i = 0; i < kBatch; ++i) {
+      const std::int64_t at = wave::shuffle(place, std::min(first + i, used - 1));
+      outputs[i] = load_pack<4>(sum.routed + at * sum.width + column);
     }
-    total[i] += shared_weight * shared[i];
+    VARVE_UNROLL
+    for (int i = 0; i < kBatch; ++i) {
+      const float factor = wave::shuffle(weight, first + i);
+      VARVE_UNROLL
+      for (int j = 0; j < 4; ++j) total[j] = first + i < used ? total[j] + factor * outputs[i][j] : total[j];
+    }
   }
-  store_pack(sum.output + row * sum.width + column, total);
+  VARVE_UNROLL
+  for (int j = 0; j < 4; ++j) total[j] += wave::sigmoid(logit) * shared[j];
+  if (own_column < sum.width) store_pack(sum.output + row * sum.width + column, total);
 }
 
 Matvec product_of(const ops::Projection& projection, const Input& input, const Picks& picks = {},
@@ -76,9 +80,10 @@ void multiply_generated(Context& context, int rows, const ops::Experts& op, cons
   const Served served = op.offload != nullptr ? serve_misses(context, rows, op) : Served{op.routing.ids};
   const Picks picks{served.places, op.routing.used};
   const Input input{op.input};
-  const Matvec gate_up[] = {product_of(routed.gate_up[0], input, picks),
-                            product_of(routed.gate_up[1], input, picks), product_of(shared.gate_up[0], input),
-                            product_of(shared.gate_up[1], input)};
+  Matvec gate_up[] = {product_of(routed.gate_up[0], input, picks),
+                      product_of(routed.gate_up[1], input, picks), product_of(shared.gate_up[0], input),
+                      product_of(shared.gate_up[1], input)};
+  for (Matvec& product : gate_up) product.precedes_routing = op.routed.present();
   launch_matvecs(context, rows, gate_up);
   const Matvec down[] = {product_of(routed.down[0], routed.hidden, picks, true),
                          product_of(shared.down[0], shared.hidden)};

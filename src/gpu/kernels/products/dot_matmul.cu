@@ -61,6 +61,7 @@ struct Arguments {
   int jobs = 0;
   RoundedRows input;
   int rows = 0;
+  int part_groups = 0;
   const RowTile* tiles = nullptr;
   const std::int32_t* input_rows = nullptr;
 };
@@ -227,8 +228,8 @@ VARVE_KERNEL(kThreads, 2) void multiply_by_dots(VARVE_ARGUMENT(Arguments) argume
 
   Shared& shared = *wave::shared<Shared>();
   Totals totals = {};
-  const int groups = matrix.columns / kGroupValues;
-  for (int first_group = 0; first_group < groups; first_group += kStepGroups) {
+  const int groups = (wave::block_z() + 1) * arguments.part_groups;
+  for (int first_group = groups - arguments.part_groups; first_group < groups; first_group += kStepGroups) {
     const int first_quad = wave::settled(first_group * quant::kGroupWords + wave::thread() % 4 * 4);
     Quad x[4];
     VARVE_UNROLL
@@ -253,7 +254,9 @@ VARVE_KERNEL(kThreads, 2) void multiply_by_dots(VARVE_ARGUMENT(Arguments) argume
     }
   }
 
-  float* output = job.projection.output + std::int64_t{tile.first} * matrix.rows + first_weight_row;
+  float* output = job.projection.output +
+                  (std::int64_t{wave::block_z()} * arguments.rows + tile.first) * matrix.rows +
+                  first_weight_row;
   for_each_input(tile.size, [&](int j) {
     VARVE_UNROLL
     for (int i = 0; i < kLaneWeightRows; ++i) {
@@ -274,10 +277,12 @@ RoundedRows launch_gated(Context& context, const Matmul& matmul) { return gate_o
 void launch_matmul(Context& context, const Matmul& matmul) {
   Arguments arguments{
       .input = matmul.input, .rows = matmul.rows, .tiles = matmul.tiles, .input_rows = matmul.input_rows};
-  Grid blocks{0, matmul.tiles != nullptr ? matmul.tile_count : ceil_div(matmul.rows, kInputRows)};
+  Grid blocks{0, matmul.tiles != nullptr ? matmul.tile_count : ceil_div(matmul.rows, kInputRows),
+              matmul.parts};
   for (const ops::Projection& projection : matmul.projections) {
     const ops::Matrix& matrix = projection.weights;
     if (!matrix.present()) continue;
+    arguments.part_groups = matrix.columns / kGroupValues / matmul.parts;
     Job& job = arguments.job[arguments.jobs++];
     job = {projection, context.code_book(matrix.type).data(), blocks.x, static_cast<int>(matrix.row_bytes())};
     quant::with_format(matrix.type, [&](auto format) { job.has_offsets = format.kHasMin; });

@@ -3,6 +3,7 @@
 #include "gpu/kernels/ops.h"
 #include "gpu/kernels/products/matmul.h"
 #include "gpu/kernels/products/matvec.h"
+#include "gpu/kernels/products/narrow.h"
 
 namespace varve::gpu::VARVE_TARGET {
 
@@ -12,6 +13,8 @@ void project(Context& context, const ops::Step& step, const Input& input,
     const RoundedRows rounded = round_input(context, input, step.size, projections[0].weights.columns);
     return launch_matmul(context, {.input = rounded, .rows = step.size, .projections = projections});
   }
+  if (input.kind == Input::Kind::kPlain && are_narrow(projections))
+    return launch_narrow(context, step.size, input.values, projections);
   Matvec products[ops::Linear::kMaxProjections];
   for (std::size_t i = 0; i < projections.size(); ++i)
     products[i] = {projections[i].weights, input, projections[i].output};

@@ -28,6 +28,10 @@ struct Matmul {
   /// Which input row each output row reads, if not its own.
   const std::int32_t* input_rows = nullptr;
   bool keeps_halves = false;  ///< Even on a card that would round the input of quantised weights to int8.
+  /// The columns are cut into this many parts, each a multiple of kPartGrain, whose products are not added:
+  /// an output is [parts, rows, weights.rows]. That gives a narrow matrix more blocks.
+  int parts = 1;
+  static constexpr int kPartGrain = 256;
 };
 
 /// The most rows that a tile may have on this card, for these matrices.

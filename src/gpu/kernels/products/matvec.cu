@@ -1,291 +1,190 @@
 // Matrices times generated rows: where decoding spends its time.
 //
-// Bound by memory, and by the wait at the start of so short a kernel. Blocks are dealt out to the products by
-// their bytes. A block rounds its input once; then each wave, on its own, copies a unit of 1 to 4 weight rows
-// to shared memory and multiplies it. The first unit is on its way before the
-// kernel ahead ends. A block takes half of a multiprocessor, which leaves the other half to the next kernel's
-// early start. Unless each row picks for itself, a block takes a *tile* of up to four input rows, each with
-// its own sums.
+// Bound by memory, by unpacking, and by the wait at the start of so short a kernel. A block rounds its tile
+// of input rows once; then each wave, on its own, streams weights through its stages in shared memory and
+// multiplies them by every row of the tile. The stages fill before the kernel ahead ends.
 #include "gpu/kernels/products/matvec.h"
 
 #include <algorithm>
 
-#include <string>
-
+#include "gpu/kernels/products/matvec_plan.h"
 #include "gpu/kernels/products/row_dot.h"
-#include "gpu/kernels/products/staging.h"
-#include "varve/error.h"
 
 namespace varve::gpu::VARVE_TARGET {
 namespace {
 
-constexpr int kWaves = 16;
-constexpr int kThreads = kWaves * wave::kLanes;
-/// Long rows are staged in segments. These hold whole blocks, and as many groups for each lane.
-constexpr int kSegmentGrain = 1024;
-constexpr int kLeastPickBlocks = 4;
-constexpr int kMostTileRows = 4;
-constexpr int kFractionBits = 32;
-/// The shared memory that the card keeps for each block.
-constexpr int kReservedBytes = 1024;
-
-struct Job {
-  Matvec product;
-  Book book;
-  int first_block = 0;
-  int blocks = 0;                    ///< For each slot.
-  std::int64_t slots_per_block = 0;  ///< With kFractionBits, which spares every thread a division.
-  int unit_bits = 0;                 ///< A unit has 2 to this power of rows.
-  int row_step = 0;                  ///< From one unit of a wave to its next.
-  int waves = 0;                     ///< That have room for a unit.
-  int row_bytes = 0;
-  int segment_groups = 0;
-  int segment_bytes = 0;
-  int pitch = 0;
-  int input_bytes = 0;
+/// The rows that a block multiplies by one matrix. Lane i knows those of the tile's row i.
+struct Company {
+  int matrix = 0;  ///< Negative if the block has nothing to do.
+  int size = 1;
+  int input_row = 0;
+  int output_row = 0;
 };
 
-struct Jobs {
-  Job job[ops::Linear::kMaxProjections];
-  int count = 0;
-  int rows = 0;  ///< Of the input.
-  int tile_rows = 1;
-};
-
-/// A wave's walk over its units. To fetch, a row's lanes are adjacent; to multiply, the lanes of adjacent
-/// rows are, since shared memory serves neighbours that read the same input at once.
-struct Walk {
-  const Job& job;
-  int first_row;  ///< Of the current unit.
-  std::uint8_t* stages;
-  const std::uint8_t* weights = nullptr;
-
-  [[nodiscard]] VARVE_DEVICE int rows() const { return job.product.weights.rows; }
-  [[nodiscard]] VARVE_DEVICE int lanes() const { return wave::kLanes >> job.unit_bits; }
-  [[nodiscard]] VARVE_DEVICE int own_row() const { return wave::lane() & ((1 << job.unit_bits) - 1); }
-  [[nodiscard]] VARVE_DEVICE int own_lane() const { return wave::lane() >> job.unit_bits; }
-
-  /// Lanes past the matrix's end repeat its last row.
-  [[nodiscard]] VARVE_DEVICE const std::uint8_t* source(int row, int segment) const {
-    return weights + std::int64_t{std::min(row, rows() - 1)} * job.row_bytes + segment * job.segment_bytes;
+/// Within a window of rows, the first pick of an expert takes the later ones along.
+VARVE_DEVICE Company gather_picks(const MatvecJob& job, int rows, int pick) {
+  constexpr int kRowLanes = wave::kLanes / MatvecJobs::kMostTileRows;
+  const Picks& picks = job.product.picks;
+  const int window = pick / (picks.slots * job.tile_rows) * job.tile_rows;
+  const int row = window + wave::lane() / kRowLanes;
+  const int matrix = picks.matrices[pick];
+  int found = -1;
+  VARVE_UNROLL
+  for (int i = 0; i < ops::Routing::kMaxUsed; i += kRowLanes) {
+    const int slot = i + wave::lane() % kRowLanes;
+    const bool exists = row < std::min(rows, window + job.tile_rows) && slot < picks.slots;
+    const int other = exists ? row * picks.slots + slot : pick;
+    if (picks.matrices[other] == matrix && exists) found = other;
   }
-  [[nodiscard]] VARVE_DEVICE const std::uint8_t* staged(int segment) const {
-    return stages + own_row() * job.pitch + offset_in_piece(source(first_row + own_row(), segment));
-  }
+  std::uint32_t finders = wave::ballot(found >= 0);
+  const int size = wave::count_bits(finders);
+  VARVE_UNROLL
+  for (int i = 1; i < MatvecJobs::kMostTileRows; ++i) finders &= i <= wave::lane() ? finders - 1 : finders;
+  found = wave::shuffle(found, wave::count_bits(~finders & (finders - 1)));
+  return {wave::shuffle(found, 0) == pick ? matrix : -1, size,
+          job.product.follows_experts ? found : found / picks.slots, found};
+}
 
-  VARVE_DEVICE void fetch(int unit_row, int segment) const {
-    if (unit_row < rows()) {
-      const int row = (wave::lane() << job.unit_bits) / wave::kLanes;
-      const int bytes = std::min(job.segment_bytes, job.row_bytes - segment * job.segment_bytes);
-      stage_bytes(stages + row * job.pitch, source(unit_row + row, segment), bytes,
-                  wave::lane() & (lanes() - 1), lanes());
-    }
-    wave::commit_copies();
-  }
+template <bool kAlone>
+VARVE_DEVICE Company company_of(const MatvecJob& job, int rows, int tile) {
+  const Picks& picks = job.product.picks;
+  if (kAlone)
+    return {picks.present() ? picks.matrices[tile] : 0, 1, job.product.follows_experts ? tile : 0, tile};
+  if (picks.matrices != nullptr) return gather_picks(job, rows, tile);
+  const int first = tile * job.tile_rows;
+  const RowTile listed =
+      picks.tiles != nullptr ? picks.tiles[tile] : RowTile{0, first, std::min(job.tile_rows, rows - first)};
+  const int row = listed.first + wave::lane();
+  const bool is_gathered = picks.input_rows != nullptr && wave::lane() < listed.size;
+  return {listed.expert, listed.size, is_gathered ? picks.input_rows[row] : row, row};
+}
 
-  /// Leaves `weights` null if the matrix is skipped.
+/// A wave's walk over its units. To multiply, the lanes of adjacent rows are adjacent, since shared memory
+/// serves neighbours that read the same input at once.
+class Walk {
+ public:
+  VARVE_DEVICE Walk(const MatvecJob& job, int block, int wave_index)
+      : job_(job),
+        queue_(wave::shared<wave::QueueMemory>()[wave_index], job.depth, job.span_bits),
+        stages_(wave::shared() + MatvecJobs::kQueueBytes + job.input_bytes + job.book.bytes +
+                wave_index * job.depth * job.stage_bytes),
+        end_(wave_index < job.waves ? std::min(job.first_row(block + 1), job.product.weights.rows) : 0),
+        row_(job.first_row(block) + (wave_index << job.unit_bits)),
+        next_row_(row_) {}
+
   VARVE_DEVICE void start(int matrix) {
     if (matrix < 0) return;
-    weights = job.product.weights[matrix].data;
-    fetch(first_row, 0);
+    weights_ = job_.product.weights[wave::uniform(matrix)].data;
+    VARVE_UNROLL_BY(1)
+    for (int slot = 0; slot < job_.depth; ++slot) fetch(slot);
   }
 
-  /// `output` is that of the first input row.
   template <class Format, int kTileRows>
-  VARVE_DEVICE void multiply(const StagedInput& input, const std::uint32_t* book, float* output) {
-    const int groups = job.product.weights.columns / quant::kGroupValues;
-    for (; first_row < rows(); first_row += job.row_step) {
+  VARVE_DEVICE void multiply(const StagedInput& input, const std::uint32_t* book, int output_row) {
+    const int output_start = output_row * job_.product.weights.rows;
+    const int groups = job_.product.weights.columns / quant::kGroupValues;
+    const int own_row = wave::lane() & ((1 << job_.unit_bits) - 1);
+    const int own_lane = wave::lane() >> job_.unit_bits;
+    for (int slot = 0; row_ < end_; row_ += job_.row_step) {
       Quad sums[kTileRows] = {};
-      for (int segment = 0, group = 0; group < groups; ++segment, group += job.segment_groups) {
-        wave::await_copies();
+      const std::uint8_t* source = weights_ + std::int64_t{row_} * job_.row_bytes;
+      for (int group = 0; group < groups; group += job_.segment_groups, source += job_.segment_bytes) {
+        queue_.await(slot);
+        input.accumulate<Format>(
+            sums, stages_ + slot * job_.stage_bytes + wave::offset_in_piece(source) + own_row * job_.pitch,
+            group, std::min(job_.segment_groups, groups - group), own_lane, wave::kLanes >> job_.unit_bits,
+            book);
         wave::sync_wave();
-        const int count = std::min(job.segment_groups, groups - group);
-        input.accumulate<Format>(sums, staged(segment), group, count, own_lane(), lanes(), book);
-        wave::sync_wave();
-        const bool row_ends = group + count == groups;
-        fetch(row_ends ? first_row + job.row_step : first_row, row_ends ? 0 : segment + 1);
+        fetch(slot);
+        slot = slot + 1 == job_.depth ? 0 : slot + 1;
       }
-      const int row = first_row + own_row();
+      const int row = row_ + own_row;
       VARVE_UNROLL
       for (int i = 0; i < kTileRows; ++i) {
-        if (i > 0 && i >= input.rows()) break;
-        const float result = StagedInput::fold<Format>(sums[i], job.unit_bits);
-        if (own_lane() == 0 && row < rows()) output[i * rows() + row] = result;
+        if (input.ends_at(i)) break;
+        const float result = StagedInput::fold<Format>(sums[i], job_.unit_bits);
+        const int start = kTileRows == 1 ? output_start : wave::shuffle(output_start, i);
+        if (own_lane == 0 && row < end_ && i < input.rows()) job_.product.output[start + row] = result;
       }
     }
   }
+
+ private:
+  /// What lies past the matrix's end is not copied, and reaches only sums that are dropped.
+  VARVE_DEVICE void fetch(int slot) {
+    const int span = (wave::lane() << job_.span_bits) / wave::kLanes;
+    const int span_rows = std::min(1 << (job_.unit_bits - job_.span_bits), end_ - next_row_ - span);
+    const std::uint8_t* unit = weights_ + std::int64_t{next_row_} * job_.row_bytes + next_byte_;
+    const int place = (wave::offset_in_piece(unit) + span * job_.pitch) & -wave::kCopyBytes;
+    queue_.start(slot, stages_ + slot * job_.stage_bytes + place, unit + span * job_.row_bytes,
+                 span_rows * std::min(job_.segment_bytes, job_.row_bytes - next_byte_));
+    next_byte_ += job_.segment_bytes;
+    if (next_byte_ < job_.row_bytes) return;
+    next_byte_ = 0;
+    next_row_ += job_.row_step;
+  }
+
+  const MatvecJob& job_;
+  wave::CopyQueue queue_;
+  std::uint8_t* stages_;
+  const std::uint8_t* weights_ = nullptr;
+  int end_;       ///< Of the block's rows.
+  int row_;       ///< The first of the unit that is being multiplied.
+  int next_row_;  ///< And of the one that is fetched next.
+  int next_byte_ = 0;
 };
 
 template <int kTileRows>
-VARVE_KERNEL(kThreads, 2)
-void multiply_rows(VARVE_ARGUMENT(Jobs) argument) {
-  const Jobs& jobs = wave::in_place(argument);
+VARVE_KERNEL(MatvecJobs::kWaves* wave::kLanes, 2)
+void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
+  constexpr bool kAlone = kTileRows == 1;
+  const MatvecJobs& jobs = wave::in_place(argument);
   int index = 0;
   while (index + 1 < jobs.count && wave::block_x() >= jobs.job[index + 1].first_block) ++index;
-  const Job& job = jobs.job[index];
+  const MatvecJob& job = jobs.job[wave::uniform(index)];
   const Matvec& product = job.product;
   const ops::Matrix& matrix = product.weights;
   const int block = wave::block_x() - job.first_block;
-  const int slot = static_cast<int>(block * job.slots_per_block >> kFractionBits);
-  const Picks& picks = product.picks;
-  const auto own_tile = [&]() -> RowTile {
-    if (kTileRows == 1) {
-      const int pick = wave::block_y() * picks.slots + slot;
-      return {picks.matrices != nullptr ? picks.matrices[pick] : 0, pick, 1};
-    }
-    if (picks.tiles != nullptr) {
-      const RowTile& listed = picks.tiles[wave::block_y()];
-      return {listed.expert, listed.first, listed.size};
-    }
-    const int first = wave::block_y() * jobs.tile_rows;
-    return {0, first, std::min(jobs.tile_rows, jobs.rows - first)};
+  const int tile = static_cast<int>(block * job.tiles_per_block >> MatvecJob::kFractionBits);
+  std::uint8_t* const inputs = wave::shared() + MatvecJobs::kQueueBytes;
+  const std::uint32_t* book = job.book.stage(inputs + job.input_bytes);
+  Walk walk(job, block - tile * job.blocks, wave::uniform(wave::index()));
+
+  // Of the weights and the input, whichever does not depend on the kernel ahead comes before the wait.
+  const bool knows_weights = !product.picks.present() || product.follows_experts;
+  const bool knows_input = kAlone && product.precedes_routing;
+  Company company{.output_row = tile};
+  const auto start = [&] {
+    company = company_of<kAlone>(job, jobs.rows, tile);
+    walk.start(company.matrix);
   };
-
-  const int first_unit = block + (wave::index() - slot) * job.blocks;
-  Walk walk{job, wave::index() < job.waves ? first_unit << job.unit_bits : matrix.rows,
-            wave::shared() + job.input_bytes + job.book.bytes + (wave::index() << job.unit_bits) * job.pitch};
-  const std::uint32_t* book = job.book.stage(wave::shared() + job.input_bytes);
-  const bool knows_weights = !picks.present() || product.follows_experts;
-  RowTile tile;
-  if (knows_weights) walk.start((tile = own_tile()).expert);
-  wave::await_inputs();
-  if (!knows_weights) walk.start((tile = own_tile()).expert);
-
-  if (walk.weights == nullptr) {
+  if (knows_weights) start();
+  if (!knows_input) wave::await_inputs();
+  if (!knows_input && !knows_weights) start();
+  const StagedInput input(inputs, company.size, matrix.columns);
+  if (company.matrix >= 0)
+    input.fill<kTileRows>(product.input, quant::is_float(matrix.type), company.input_row);
+  if (knows_input) wave::await_inputs();
+  if (knows_input && !knows_weights) start();
+  if (job.book.bytes > 0) {
     wave::commit_copies();
-    return wave::await_copies();
+    wave::await_copies();
   }
-
-  const StagedInput input(wave::shared(), tile.size, matrix.columns);
-  const int row_quads = matrix.columns / 4;
-  const std::int64_t first_row = kTileRows == 1 && !product.follows_experts ? wave::block_y() : tile.first;
-  input.fill(product.input, quant::is_float(matrix.type), [&](int quad) {
-    if (kTileRows == 1 || picks.input_rows == nullptr) return first_row * row_quads + quad;
-    return std::int64_t{picks.input_rows[first_row + quad / row_quads]} * row_quads + quad % row_quads;
-  });
-  if (job.book.bytes > 0) wave::await_copies();
+  if (company.matrix < 0) return;
   wave::sync_block();
 
   quant::with_format(matrix.type, [&](auto format) {
-    walk.multiply<decltype(format), kTileRows>(input, book,
-                                               product.output + std::int64_t{tile.first} * matrix.rows);
+    walk.multiply<decltype(format), kTileRows>(input, book, company.output_row);
   });
-}
-
-int input_bytes(const ops::Matrix& matrix, int rows) {
-  return StagedInput::bytes(rows, matrix.columns, quant::is_float(matrix.type));
-}
-
-/// In tiles of like size.
-int tile_rows(const Context& context, std::span<const Matvec> products, int rows) {
-  int most = kMostTileRows;
-  for (const Matvec& product : products) {
-    if (!product.weights.present()) continue;
-    if (product.picks.matrices != nullptr) return 1;
-    most = std::min(most, matvec_tile_rows(context, product.weights));
-  }
-  return products[0].picks.tiles != nullptr ? most : ceil_div(rows, ceil_div(rows, most));
-}
-
-/// The order of a row's sum follows from this, so it depends on the matrix alone. It keeps a unit near 4 KB.
-int unit_bits_of(const Matvec& product) {
-  static_assert(wave::kLanes >> 2 == ops::exact::kGroupSums);
-  const std::int64_t bytes = product.weights.row_bytes();
-  if (product.picks.present() || bytes <= 1400) return 2;
-  return bytes <= 2900 ? 1 : 0;
-}
-
-/// Divides a block's shared memory, and returns how much of it the job uses.
-int lay_out(Job& job, int shared_bytes) {
-  const ops::Matrix& matrix = job.product.weights;
-  const int unit_rows = 1 << job.unit_bits;
-  const auto pitch_for = [&](int columns) {
-    return staged_pitch(static_cast<int>(quant::bytes_of(matrix.type, columns)));
-  };
-  const int fixed = job.input_bytes + job.book.bytes;
-  const int least = fixed + unit_rows * pitch_for(std::min(matrix.columns, kSegmentGrain));
-  if (least > shared_bytes) {
-    throw Error(
-        "a matrix with rows of " + std::to_string(matrix.columns) + " values is too wide for this card",
-        "use a quantised file of the model, or --device cpu");
-  }
-  const int half = (shared_bytes - kReservedBytes) / 2;
-  const int room = (2 * least <= half ? half : shared_bytes) - fixed;
-
-  job.waves = std::min(kWaves, ceil_div(ceil_div(matrix.rows, unit_rows), job.blocks));
-  int columns = matrix.columns;
-  for (int segments = 2; job.waves * unit_rows * pitch_for(columns) > room && columns > kSegmentGrain;
-       ++segments) {
-    columns = std::min(columns, round_up(ceil_div(matrix.columns, segments), kSegmentGrain));
-  }
-  job.segment_groups = columns / quant::kGroupValues;
-  job.segment_bytes = static_cast<int>(quant::bytes_of(matrix.type, columns));
-  job.pitch = pitch_for(columns);
-  job.waves = std::min(job.waves, room / (unit_rows * job.pitch));
-  job.row_step = job.blocks * job.waves * unit_rows;
-  job.slots_per_block = ceil_div<std::int64_t>(std::int64_t{1} << kFractionBits, job.blocks);
-  return fixed + job.waves * unit_rows * job.pitch;
 }
 
 }  // namespace
 
-/// As many as leave half of a block's shared memory to the weights.
-int matvec_tile_rows(const Context& context, const ops::Matrix& matrix) {
-  return std::clamp(context.stream.properties().shared_bytes / 4 / input_bytes(matrix, 1), 1, +kMostTileRows);
-}
-
 void launch_matvecs(Context& context, int rows, std::span<const Matvec> products) {
-  const Properties& card = context.stream.properties();
-  Jobs jobs{.rows = rows, .tile_rows = tile_rows(context, products, rows)};
-  const bool has_tiles = products[0].picks.tiles != nullptr;
-  const int tiles = has_tiles ? rows : ceil_div(rows, jobs.tile_rows);
-  int slots = 0;
-  bool routed = false;
-  for (const Matvec& product : products) {
-    const ops::Matrix& matrix = product.weights;
-    if (!matrix.present()) continue;
-    jobs.job[jobs.count++] = {.product = product,
-                              .book = Book::from(context.code_book(matrix.type)),
-                              .blocks = 1,
-                              .unit_bits = unit_bits_of(product),
-                              .row_bytes = static_cast<int>(matrix.row_bytes()),
-                              .input_bytes = input_bytes(matrix, jobs.tile_rows)};
-    slots += product.picks.slots;
-    routed |= product.picks.present();
-  }
-  const std::span<Job> used(jobs.job, jobs.count);
-
-  // Experts take both halves of each multiprocessor: unpacking bounds them, and few could start early.
-  // Each further block goes to the job whose blocks have the most to read.
-  const auto load = [](const Job& job) { return job.product.weights[0].bytes() / job.blocks; };
-  int row_blocks = card.multiprocessors * (routed ? 2 : 1);
-  // Many tiles fill the card with a few blocks each.
-  const int resident_blocks = 2 * card.multiprocessors;
-  if (has_tiles) {
-    row_blocks = std::max(2 * resident_blocks / tiles, kLeastPickBlocks);
-  } else if (routed) {
-    row_blocks = std::min(row_blocks, 2 * resident_blocks / tiles);
-  } else {
-    row_blocks = std::min(row_blocks, resident_blocks / tiles);
-  }
-  for (int spare = row_blocks - slots;;) {
-    Job& busiest = *std::ranges::max_element(used, {}, load);
-    spare -= busiest.product.picks.slots;
-    if (spare < 0 || busiest.blocks == busiest.product.weights.rows) break;
-    ++busiest.blocks;
-  }
-
-  Launch shape{.blocks = {0, tiles}, .threads = kThreads};
-  for (Job& job : used) {
-    job.first_block = shape.blocks.x;
-    shape.blocks.x += job.blocks * job.product.picks.slots;
-    shape.shared_bytes = std::max(shape.shared_bytes, lay_out(job, card.shared_bytes));
-  }
-  // Blocks that start early would pair up where the kernel ahead has left a gap, and take twice as long.
-  if (!routed && tiles == 1 && used[0].product.input.kind == Input::Kind::kPlain)
-    shape.shared_bytes = std::max(shape.shared_bytes, card.shared_bytes / 2 + kReservedBytes);
-  context.stream.launch(jobs.tile_rows == 1 && !has_tiles ? multiply_rows<1> : multiply_rows<kMostTileRows>,
-                        shape, jobs);
+  MatvecJobs jobs{.rows = rows};
+  const Launch shape = plan_matvecs(context, products, jobs);
+  const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr;
+  context.stream.launch(is_alone ? multiply_rows<1> : multiply_rows<MatvecJobs::kMostTileRows>, shape, jobs);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

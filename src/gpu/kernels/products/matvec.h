@@ -5,6 +5,7 @@
 #include "gpu/context.h"
 #include "gpu/kernels/products/input.h"
 #include "gpu/kernels/products/row_tile.h"
+#include "ops/experts.h"
 #include "ops/linear.h"
 
 namespace varve::gpu::VARVE_TARGET {
@@ -31,6 +32,8 @@ struct Matvec {
   /// The input is the experts' own output. So the picks are older than the last kernel, and weights are
   /// fetched early.
   bool follows_experts = false;
+  /// The routing was worked out from the input, which is thus older than the last kernel.
+  bool precedes_routing = false;
 };
 
 /// The most rows that a block can multiply this matrix by at once.

@@ -12,25 +12,26 @@ struct Arguments {
   RoundedRows output;
 };
 
-/// A wave takes a row, so that short rows waste no threads.
+/// A wave takes this many quads of a row, so that short rows waste no threads.
+constexpr int kBatch = 5;
+constexpr int kWaveQuads = kBatch * wave::kLanes;
+
 VARVE_KERNEL(kThreads, 4) void round_rows(Arguments arguments) {
   const auto& [input, rows, columns, output] = arguments;
   wave::await_inputs();
   const std::int64_t row = wave::block_x() * (kThreads / wave::kLanes) + wave::index();
   if (row >= rows) return;
-  constexpr int kBatch = 5;  // Loads in flight for each thread.
-  for (int first = wave::lane(); 4 * first < output.pitch; first += kBatch * wave::kLanes) {
-    Quad x[kBatch] = {};
-    VARVE_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      const int quad = first + i * wave::kLanes;
-      if (4 * quad < columns) x[i] = input.read(row * (columns / 4) + quad);
-    }
-    VARVE_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      const int quad = first + i * wave::kLanes;
-      if (4 * quad < output.pitch) output.store(row, quad, x[i]);
-    }
+  const int first = wave::block_y() * kWaveQuads + wave::lane();
+  Quad x[kBatch] = {};
+  VARVE_UNROLL
+  for (int i = 0; i < kBatch; ++i) {
+    const int quad = first + i * wave::kLanes;
+    if (4 * quad < columns) x[i] = input.read(row * (columns / 4) + quad);
+  }
+  VARVE_UNROLL
+  for (int i = 0; i < kBatch; ++i) {
+    const int quad = first + i * wave::kLanes;
+    if (4 * quad < output.pitch) output.store(row, quad, x[i]);
   }
 }
 
@@ -38,8 +39,10 @@ VARVE_KERNEL(kThreads, 4) void round_rows(Arguments arguments) {
 
 RoundedRows round_input(Context& context, const Input& input, int rows, int columns) {
   const RoundedRows output = RoundedRows::in_scratch(context, rows, columns);
-  context.stream.launch(round_rows, {{ceil_div(rows, kThreads / wave::kLanes)}, kThreads},
-                        {input, rows, columns, output});
+  context.stream.launch(
+      round_rows,
+      {{ceil_div(rows, kThreads / wave::kLanes), ceil_div(output.pitch, 4 * kWaveQuads)}, kThreads},
+      {input, rows, columns, output});
   return output;
 }
 

@@ -1,5 +1,5 @@
-// The dot product of a row of weights with a few inputs, all in shared memory, by 8, 16 or 32 lanes.
-// With 8 lanes, this is the order of ops/exact_expert.h.
+// The dot product of a row of weights with a few inputs, all in shared memory, by 4 to 32 lanes.
+// With 8 lanes, this is the order of ops/exact_expert.h; and with 4, each of which then keeps two sums.
 #pragma once
 
 #include "gpu/kernels/products/input.h"
@@ -17,16 +17,31 @@ class StagedInput {
                     wave::kCopyBytes);
   }
 
+  /// Whether a row may have only four lanes.
+  static constexpr bool has_short_blocks(quant::Type type) {
+    return !quant::is_float(type) && quant::block_size(type).values <= 4 * quant::kGroupValues;
+  }
+
   VARVE_DEVICE StagedInput(std::uint8_t* memory, int rows, int columns)
       : memory_(memory), rows_(rows), columns_(columns) {}
 
   [[nodiscard]] VARVE_DEVICE int rows() const { return rows_; }
 
-  /// The whole block fills it. `source(quad)` says which of the input's quads each of its own is. A barrier
-  /// must follow.
-  template <class Source>
-  VARVE_DEVICE void fill(const Input& input, bool as_floats, const Source& source) const {
-    if (rows_ * columns_ <= 4 * wave::threads()) return fill_by<1>(input, as_floats, source);
+  /// Rows are multiplied up to a power of two, since a branch for each would keep them from overlapping.
+  [[nodiscard]] VARVE_DEVICE bool ends_at(int row) const {
+    return row > 0 && (row & (row - 1)) == 0 && row >= rows_;
+  }
+
+  /// The whole block fills it. Lane i names the input's row that becomes row i. A barrier must follow.
+  template <int kMostRows>
+  VARVE_DEVICE void fill(const Input& input, bool as_floats, int input_row) const {
+    const int row_quads = columns_ / 4;
+    const auto source = [&](int quad) {
+      if (kMostRows == 1) return std::int64_t{input_row} * row_quads + quad;
+      return std::int64_t{wave::shuffle(input_row, quad / row_quads)} * row_quads + quad % row_quads;
+    };
+    if (rows_ * row_quads <= wave::threads()) return fill_by<1>(input, as_floats, source);
+    if (kMostRows == 1 && row_quads <= 2 * wave::threads()) return fill_by<2>(input, as_floats, source);
     fill_by<4>(input, as_floats, source);
   }
 
@@ -37,13 +52,13 @@ class StagedInput {
                                int lane, int lanes, const std::uint32_t* book) const {
     if constexpr (quant::is_float(Format::kType)) {
       const auto* stored = reinterpret_cast<const typename Format::Stored*>(weights);
-      [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 4 : 2;
+      [[maybe_unused]] constexpr int kUnrolled = kRows == 1 ? 4 : 1;
       VARVE_UNROLL_BY(kUnrolled)
       for (int quad = lane; quad < groups * quant::kGroupWords; quad += lanes) {
         const auto w = load_pack<4>(stored + 4 * quad);
         VARVE_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          if (row > 0 && row >= rows_) break;
+          if (ends_at(row)) break;
           const int at = row * (columns_ / 4) + first_group * quant::kGroupWords + quad;
           const Quad values = needs_halves(columns_) ? widen(at) : floats()[at];
           VARVE_UNROLL
@@ -51,14 +66,20 @@ class StagedInput {
         }
       }
     } else {
+      // A lane has the same group of every block, so what follows from that is worked out once.
+      constexpr unsigned kGroups = Format::kBlockValues / quant::kGroupValues;
+      const std::uint8_t* block = weights + lane / kGroups * Format::kBlockBytes;
       VARVE_UNROLL_BY(1)
-      for (int group = lane; group < groups; group += lanes) {
-        const quant::Group unpacked = unpack_group<Format>(weights, group, book);
+      for (int group = lane; group < groups; group += lanes, block += lanes / kGroups * Format::kBlockBytes) {
+        const quant::Group unpacked = unpack_group<Format>(block, lane % kGroups, book);
         VARVE_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          if (row > 0 && row >= rows_) break;
-          sums[row][0] +=
-              term<Format>(unpacked, row * (columns_ / quant::kGroupValues) + first_group + group);
+          if (ends_at(row)) break;
+          const float sum = sums[row][0] + term<Format>(unpacked, row * (columns_ / quant::kGroupValues) +
+                                                                      first_group + group);
+          const bool takes_turns = has_short_blocks(Format::kType) && lanes == 4;
+          sums[row][0] = takes_turns ? sums[row][1] : sum;
+          if (takes_turns) sums[row][1] = sum;
         }
       }
     }
@@ -68,14 +89,17 @@ class StagedInput {
   template <class Format>
   VARVE_DEVICE static float fold(const Quad& sums, int unit_bits) {
     const auto fold_one = [&](float sum) {
+      sum += wave::shuffle_xor(sum, 16);
+      sum += wave::shuffle_xor(sum, 8);
       VARVE_UNROLL
-      for (int bit = 4; bit >= 0; --bit) {
-        if (bit >= 2 || bit >= unit_bits) sum += wave::shuffle_xor(sum, 1 << bit);
+      for (int bit = 2; bit >= 0; --bit) {
+        if (bit >= unit_bits) sum += wave::shuffle_xor(sum, 1 << bit);
       }
       return sum;
     };
-    if (!quant::is_float(Format::kType)) return fold_one(sums[0]);
-    return (fold_one(sums[0]) + fold_one(sums[2])) + (fold_one(sums[1]) + fold_one(sums[3]));
+    if (quant::is_float(Format::kType))
+      return (fold_one(sums[0]) + fold_one(sums[2])) + (fold_one(sums[1]) + fold_one(sums[3]));
+    return fold_one(has_short_blocks(Format::kType) && unit_bits == 3 ? sums[0] + sums[1] : sums[0]);
   }
 
  private:

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "gpu/wave/wave.h"
+#include "gpu/wave/copy_queue.h"
 
 namespace varve::gpu::VARVE_TARGET {
 
@@ -12,34 +12,6 @@ namespace varve::gpu::VARVE_TARGET {
 /// It is an odd number of pieces, which spreads adjacent rows over the banks.
 constexpr int staged_pitch(int bytes) {
   return (ceil_div(bytes + 18, wave::kCopyBytes) | 1) * wave::kCopyBytes;
-}
-
-VARVE_DEVICE int offset_in_piece(const std::uint8_t* at) {
-  return static_cast<int>(reinterpret_cast<std::uintptr_t>(at) % wave::kCopyBytes);
-}
-
-/// Starts the copy of `bytes` at `source` to `stage + offset_in_piece(source)`, as one of `lanes` threads.
-VARVE_DEVICE void stage_bytes(std::uint8_t* stage, const std::uint8_t* source, int bytes, int lane,
-                              int lanes) {
-  const int offset = offset_in_piece(source);
-  const int stride = lanes * wave::kCopyBytes;
-  if constexpr (wave::kCopiesInBackground) {
-    for (int at = lane * wave::kCopyBytes; at < offset + bytes; at += stride) {
-      wave::copy_async(stage + at, source - offset + at);
-    }
-  } else {
-    // A store waits for its load, so several loads go first. Those past the end repeat the first piece.
-    constexpr int kBatch = 4;
-    for (int first = lane * wave::kCopyBytes; first < offset + bytes; first += kBatch * stride) {
-      const auto at = [&](int i) { return first + i * stride < offset + bytes ? first + i * stride : first; };
-      wave::Piece pieces[kBatch];
-      VARVE_UNROLL
-      for (int i = 0; i < kBatch; ++i)
-        pieces[i] = *reinterpret_cast<const wave::Piece*>(source - offset + at(i));
-      VARVE_UNROLL
-      for (int i = 0; i < kBatch; ++i) *reinterpret_cast<wave::Piece*>(stage + at(i)) = pieces[i];
-    }
-  }
 }
 
 /// A code book in global memory.
@@ -53,7 +25,7 @@ struct Book {
 
   /// The whole block starts to copy it to shared memory, where scattered reads are quick.
   VARVE_DEVICE const std::uint32_t* stage(std::uint8_t* to) const {
-    stage_bytes(to, entries, bytes, wave::thread(), wave::threads());
+    wave::copy_pieces(to, entries, bytes, wave::thread(), wave::threads());
     return reinterpret_cast<const std::uint32_t*>(to);
   }
 };

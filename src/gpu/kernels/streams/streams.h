@@ -14,8 +14,9 @@ void read_fused(Context& context, int rows, const ops::ReadStreams& op);
 /// A prompt's read has two halves. This is what the first leaves in scratch memory.
 struct Lowered {
   const float* scales = nullptr;    ///< [rows, streams]: what the norm multiplies a stream by
-  const float* values = nullptr;    ///< [rows, rank]: the down product
-  const float* injected = nullptr;  ///< [rows, streams], or null before the head
+  const float* values = nullptr;    ///< [parts, rows, rank]: the down product, still to be added up
+  const float* injected = nullptr;  ///< [parts, rows, streams], or null before the head
+  int parts = 1;
 };
 
 /// Applies the pending write, and multiplies by `down` and `inject`.

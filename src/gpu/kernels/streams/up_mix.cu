@@ -12,22 +12,34 @@ struct Activation {
   float* write_weights;
 };
 
-/// A wave takes a row.
+/// A block takes a row.
 VARVE_KERNEL(kThreads, 1) void activate_rows(Activation a) {
+  wave::start_next();
   wave::await_inputs();
-  const std::int64_t row = wave::block_x() * (kThreads / wave::kLanes) + wave::index();
-  if (row >= a.mix.rows) return;
-  const Input input{.values = a.lowered.values + row * a.mix.up.columns,
-                    .kind = Input::Kind::kSilu,
-                    .scale = 1 / static_cast<float>(a.mix.streams)};
-  for (int quad = wave::lane(); 4 * quad < a.mix.pitch; quad += wave::kLanes) {
-    const Quad x = 4 * quad < a.mix.up.columns ? input.read(quad) : Quad{};
-    store_pack<2>(reinterpret_cast<std::uint32_t*>(a.hidden + a.mix.hidden_index(row, 4 * quad)),
+  const int row = wave::block_x();
+  const int rank = a.mix.up.columns;
+  const float share = 1 / static_cast<float>(a.mix.streams);
+  const auto row_in = [&](int part) { return std::int64_t{part} * a.mix.rows + row; };
+  for (int term = 4 * wave::thread(); term < a.mix.pitch; term += 4 * kThreads) {
+    Quad x = {};
+    VARVE_UNROLL_BY(4)
+    for (int part = 0; part < (term < rank ? a.lowered.parts : 0); ++part) {
+      const Quad values = load_pack<4>(a.lowered.values + row_in(part) * rank + term);
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i) x[i] += values[i];
+    }
+    VARVE_UNROLL
+    for (float& value : x.value) value = wave::silu(value * share);
+    store_pack<2>(reinterpret_cast<std::uint32_t*>(a.hidden + a.mix.hidden_index(row, term)),
                   {{wave::pack_halves(x[0], x[1]), wave::pack_halves(x[2], x[3])}});
   }
-  if (a.lowered.injected == nullptr || wave::lane() >= a.mix.streams) return;
-  const std::int64_t at = row * a.mix.streams + wave::lane();
-  a.write_weights[at] = 2 * wave::sigmoid(a.lowered.injected[at] * input.scale);
+  const int stream = kThreads - 1 - wave::thread();
+  if (a.lowered.injected == nullptr || stream >= a.mix.streams) return;
+  float sum = 0;
+  VARVE_UNROLL_BY(4)
+  for (int part = 0; part < a.lowered.parts; ++part)
+    sum += a.lowered.injected[row_in(part) * a.mix.streams + stream];
+  a.write_weights[row_in(0) * a.mix.streams + stream] = 2 * wave::sigmoid(sum * share);
 }
 
 struct Floats {
@@ -43,8 +55,7 @@ UpMix activate(Context& context, int rows, const ops::ReadStreams& op, const Low
   UpMix mix{rows, op.streams, op.width, op.up, nullptr, pitch, op.residual, lowered.scales, op.gain};
   auto* hidden = context.scratch<Half>(mix.hidden_size());
   mix.hidden = hidden;
-  context.stream.launch(activate_rows, {{ceil_div(rows, kThreads / wave::kLanes)}, kThreads},
-                        {lowered, mix, hidden, op.write_weights});
+  context.stream.launch(activate_rows, {{rows}, kThreads}, {lowered, mix, hidden, op.write_weights});
   return mix;
 }
 

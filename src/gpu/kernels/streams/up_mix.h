@@ -209,11 +209,11 @@ void project_and_mix(VARVE_ARGUMENT(Arguments<Output>) a) {
   for (int block_row = wave::block_y() * kBlockRows; block_row < mix.rows;
        block_row += a.row_blocks * kBlockRows) {
     const int first_row = block_row + wave::index() * kTile;
-    wave::PanelSums gates[1];
+    wave::PanelSums gates;
     VARVE_UNROLL_BY(1)
     for (int slice = 0; slice < mix.pitch / kSliceTerms; ++slice) {
-      SliceFactors factors[1];
-      load_hidden(mix, first_row, slice * kSliceTerms, factors[0]);
+      SliceFactors factors;
+      load_hidden(mix, first_row, slice * kSliceTerms, factors);
       wave::multiply_panel(gates, factors, a.panel(slice), tiles * kTile);
     }
     VARVE_UNROLL
@@ -221,7 +221,7 @@ void project_and_mix(VARVE_ARGUMENT(Arguments<Output>) a) {
       const int row = first_row + Sums::row_of_slot(slot);
       VARVE_UNROLL
       for (int place = 0; place < kShareChannels; place += 4) {
-        if (row < mix.rows) mix_quads(a, gates[0], streams, tiles, row, slot, place);
+        if (row < mix.rows) mix_quads(a, gates, streams, tiles, row, slot, place);
       }
     }
   }

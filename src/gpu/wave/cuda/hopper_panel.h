@@ -47,9 +47,8 @@ VARVE_DEVICE void pin(PanelSums& sums) { asm volatile("" : VARVE_ALL_TILES::"mem
 #undef VARVE_SUMS_64
 #undef VARVE_SUMS_32
 
-template <int kLines, int kTiles, int kSteps>
-VARVE_DEVICE void multiply_lines(PanelSums (&sums)[kTiles], Left (&factors)[kTiles][kSteps],
-                                 const Panel& panel) {
+template <int kLines, int kSteps>
+VARVE_DEVICE void multiply_lines(PanelSums& sums, Left (&factors)[kSteps], const Panel& panel) {
   // In units of 16 bytes: the address, and from bit 32 the distance between eights of lines. Bit 62 is the
   // swizzle.
   constexpr std::uint64_t kLayout = 1ULL << 62 | 64ULL << 32 | 1ULL << 16;
@@ -58,17 +57,14 @@ VARVE_DEVICE void multiply_lines(PanelSums (&sums)[kTiles], Left (&factors)[kTil
   VARVE_UNROLL
   for (int k = 0; k < kSteps; ++k) {
     const std::uint64_t descriptor = kLayout | (start + k / 4 * 8 * panel.lines + k % 4 * 2);
-    VARVE_UNROLL
-    for (int tile = 0; tile < kTiles; ++tile) start_product<kLines>(sums[tile], factors[tile][k], descriptor);
+    start_product<kLines>(sums, factors[k], descriptor);
   }
   asm volatile("wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 0;" ::: "memory");
-  VARVE_UNROLL
-  for (PanelSums& tile : sums) pin(tile);
+  pin(sums);
 }
 
-template <int kTiles, int kSteps>
-VARVE_DEVICE void multiply_panel(PanelSums (&sums)[kTiles], Left (&factors)[kTiles][kSteps],
-                                 const Panel& panel, int used) {
+template <int kSteps>
+VARVE_DEVICE void multiply_panel(PanelSums& sums, Left (&factors)[kSteps], const Panel& panel, int used) {
   if (used > 96) {
     multiply_lines<128>(sums, factors, panel);
   } else if (used > 64) {

@@ -59,6 +59,14 @@ VARVE_DEVICE void await_inputs() {
 #endif
 }
 
+/// Before `await_inputs`, lets the next kernel start at once, so that it can fetch its weights for longer.
+/// Until its own wait, that one must then read nothing that the kernel ahead of this one writes either.
+VARVE_DEVICE void start_next() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 /// These two take any 4-byte value.
@@ -70,6 +78,9 @@ template <class T>
 VARVE_DEVICE T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(kAllLanes, value, mask);
 }
+
+/// A value that all lanes have. Told so, the compiler keeps what follows from it out of the lanes' registers.
+VARVE_DEVICE int uniform(int value) { return shuffle(value, 0); }
 
 /// Bit i is lane i's vote.
 VARVE_DEVICE std::uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
@@ -148,6 +159,15 @@ VARVE_DEVICE unsigned shared_address(const void* at) {
 
 /// kCopyBytes on their way through registers.
 using Piece = uint4;
+
+/// Loads kCopyBytes that will not be wanted again soon, so that they leave the caches first.
+VARVE_DEVICE Pack<std::uint32_t, 4> load_once(const void* at) {
+  return bits_as<Pack<std::uint32_t, 4>>(__ldcs(static_cast<const uint4*>(at)));
+}
+
+VARVE_DEVICE void store_once(float* at, const Pack<float, 4>& values) {
+  __stcs(reinterpret_cast<float4*>(at), bits_as<float4>(values));
+}
 
 /// Starts to copy kCopyBytes, aligned, from global to shared memory; or zeros, if not `valid`.
 VARVE_DEVICE void copy_async(void* to, const void* from, bool valid = true) {

@@ -60,8 +60,11 @@ VARVE_DEVICE T settled(T value) {
   return value;
 }
 
+VARVE_DEVICE int uniform(int value) { return value; }
+
 /// Kernels do not overlap.
 VARVE_DEVICE void await_inputs() {}
+VARVE_DEVICE void start_next() {}
 
 VARVE_DEVICE int atomic_add(int* target, int value) { return atomicAdd(target, value); }
 
@@ -106,6 +109,12 @@ VARVE_DEVICE Pack<std::uint32_t, 2> scale_codes(std::uint32_t codes, std::uint32
 
 /// Not a struct, which clang would copy through scratch memory.
 using Piece = std::uint32_t __attribute__((ext_vector_type(kCopyBytes / 4)));
+
+VARVE_DEVICE Pack<std::uint32_t, 4> load_once(const void* at) {
+  return load_pack<4>(static_cast<const std::uint32_t*>(at));
+}
+
+VARVE_DEVICE void store_once(float* at, const Pack<float, 4>& values) { store_pack(at, values); }
 
 /// The copy passes through registers, and is done when this returns.
 VARVE_DEVICE void copy_async(void* to, const void* from, bool valid = true) {

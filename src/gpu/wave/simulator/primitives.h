@@ -36,6 +36,7 @@ auto gather(const T& value) {
 }
 
 using lanes::await_inputs;
+inline void start_next() {}
 using lanes::commit_copies;
 using lanes::sync_block;
 inline void sync_wave() { gather(0); }
@@ -54,6 +55,8 @@ template <class T>
 T settled(T value) {
   return value;
 }
+
+inline int uniform(int value) { return value; }
 
 inline int atomic_add(int* target, int value) { return (*target += value) - value; }
 
@@ -92,6 +95,9 @@ Pack<std::uint32_t, 2> scale_codes(std::uint32_t codes, std::uint32_t scale, std
 }
 
 using Piece = Pack<std::uint32_t, kCopyBytes / 4>;
+
+inline Piece load_once(const void* at) { return *static_cast<const Piece*>(at); }
+inline void store_once(float* at, const Pack<float, 4>& values) { store_pack(at, values); }
 
 inline void copy_async(void* to, const void* from, bool valid = true) {
   lanes::copy_async(to, valid ? from : nullptr);
