@@ -90,6 +90,8 @@ void print_json(const BenchmarkReport& report, int depth) {
     if (!m.phases) continue;
     for (const auto& [name, time] : milliseconds(*m.phases))
       results.back()["phase_milliseconds"][name] = time;
+    for (const auto& [name, time] : milliseconds(m.phase_limits))
+      results.back()["phase_limit_milliseconds"][name] = time;
   }
   const Json all{{"model", report.model},
                  {"device", report.device},
@@ -163,10 +165,13 @@ void print_table(const BenchmarkReport& report, int depth) {
   }
   for (const Measurement& m : report.measurements) {
     if (!m.phases) continue;
-    std::cout << (is_prompt(m) ? std::format("\nmilliseconds for a prompt of {}\n", m.tokens)
-                               : std::format("\nmilliseconds for each of {} decoded tokens\n", m.tokens));
-    for (const auto& [name, time] : milliseconds(*m.phases))
-      std::cout << std::format("  {:<13}{:>10.3f}\n", name, time);
+    std::cout << (is_prompt(m)
+                      ? std::format("\nmilliseconds for a prompt of {}, and at the limit\n", m.tokens)
+                      : std::format("\nmilliseconds for each of {} decoded tokens, and at the limit\n",
+                                    m.tokens));
+    const auto limits = milliseconds(m.phase_limits);
+    for (int line = 0; const auto& [name, time] : milliseconds(*m.phases))
+      std::cout << std::format("  {:<13}{:>10.3f}{:>10.3f}\n", name, time, limits[line++].second);
   }
 }
 

@@ -42,6 +42,27 @@ void count_misses(Measurement& test, const Traffic& traffic, const BenchmarkRepo
                       (cache.host_bytes_per_second + cache.link_bytes_per_second);
 }
 
+double seconds_for(double work, double rate) { return rate > 0 ? work / rate : 0; }
+
+/// These two hold a test against the device's limits. A short prompt is bound by reading its weights.
+void hold_prompt(Measurement& test, const BenchmarkReport& report, const model::Work& token_flops,
+                 const model::Work& bytes) {
+  test.work_per_token = token_flops.total();
+  test.limit = report.limits.flops;
+  for (std::size_t i = 0; i < test.phase_limits.size(); ++i) {
+    test.phase_limits[i] =
+        report.streams * std::max(seconds_for(token_flops.phases[i] * test.tokens, test.limit),
+                                  seconds_for(bytes.phases[i], report.limits.read_bytes_per_second));
+  }
+}
+
+void hold_decode(Measurement& test, const BenchmarkReport& report, const model::Work& token_bytes) {
+  test.work_per_token = token_bytes.total();
+  test.limit = report.limits.read_bytes_per_second;
+  for (std::size_t i = 0; i < test.phase_limits.size(); ++i)
+    test.phase_limits[i] = report.streams * seconds_for(token_bytes.phases[i], test.limit);
+}
+
 std::vector<Measurement> list_tests(const BenchmarkSettings& tests) {
   std::vector<Measurement> list;
   list.reserve(tests.prompts.size() + tests.decodes.size());
@@ -152,12 +173,11 @@ BenchmarkReport run_benchmark(const std::filesystem::path& path, Settings settin
 
     const int middle = tests.depth + test.tokens / 2;
     if (test.test == Test::kPrompt) {
-      test.work_per_token = model::flops_per_prompt_token(geometry, weights, middle);
-      test.limit = report.limits.flops;
+      hold_prompt(test, report, model::flops_per_prompt_token(geometry, weights, middle),
+                  model::weight_bytes(geometry, weights, test.tokens));
     } else {
-      test.work_per_token =
-          model::bytes_per_generated_token(geometry, weights, kv_format, middle, report.streams);
-      test.limit = report.limits.read_bytes_per_second;
+      hold_decode(test, report,
+                  model::bytes_per_generated_token(geometry, weights, kv_format, middle, report.streams));
       if (report.cache) count_misses(test, since(offloader->traffic(), warm), *report.cache, report.streams);
     }
     if (tests.phases) test.phases = stopwatch.phases(test.test, test.tokens);

@@ -38,6 +38,7 @@ struct Measurement {
   double limit = 0;  ///< The most of that work the device does in a second; 0 if it has no such figure.
 
   std::optional<model::PhaseSeconds> phases;  ///< Of a whole prompt, or of one decoded token.
+  model::PhaseSeconds phase_limits{};         ///< The least that each could take at the device's limits.
   std::optional<Traffic> traffic;             ///< Of all the timed runs of decoding, with a cache of experts.
   double miss_seconds = 0;  ///< The least that a token's misses take, on the CPU and the link at once.
 

@@ -26,42 +26,70 @@ double blocks_scored(const Geometry& geometry, LayerKind kind, int position) {
   return blocks > geometry.indexer.budget ? blocks : 0;
 }
 
+/// Sums `work_of(matrix)` over all but the draft block's.
+Work over_matrices(const Tensors& tensors, FunctionRef<double(const ops::Matrix&)> work_of) {
+  Work work;
+  const auto add = [&](Phase phase, std::initializer_list<ops::Matrix> matrices) {
+    for (const ops::Matrix& matrix : matrices) work[phase] += matrix.present() ? work_of(matrix) : 0;
+  };
+  const auto add_read = [&](const ReadWeights& w) { add(Phase::kResidual, {w.down, w.up, w.inject}); };
+  for (const auto& [mixer_read, delta, attention, feed_read, feed] : tensors.layers) {
+    add_read(mixer_read);
+    add(Phase::kProjections, {delta.qkv, delta.z, delta.beta, delta.alpha, delta.output});
+    add(Phase::kProjections, {attention.query_gate, attention.key, attention.value, attention.output,
+                              attention.indexer.query, attention.indexer.key});
+    add_read(feed_read);
+    add(Phase::kRouter, {feed.router, feed.shared_logit});
+    for (const ops::FeedForward& network : {feed.routed, feed.shared})
+      add(Phase::kExperts, {network.gate, network.up, network.down});
+  }
+  add(Phase::kNgrams, {tensors.ngrams.key, tensors.ngrams.value});
+  add_read(tensors.head_read);
+  add(Phase::kHead, {tensors.head});
+  return work;
+}
+
 }  // namespace
 
-double bytes_per_generated_token(const Geometry& geometry, const Weights& weights, ops::KvFormat format,
-                                 int position, int streams) {
-  double bytes = 0;
-  for (const ops::Matrix* matrix : weights.matrices()) {
-    const double unused = std::pow(1 - matrices_used(geometry, *matrix) / matrix->count, streams);
-    bytes += (1 - unused) * static_cast<double>(matrix->bytes()) / streams;
-  }
+Work weight_bytes(const Geometry& geometry, const Weights& weights, int rows) {
+  return over_matrices(weights.tensors(), [&](const ops::Matrix& matrix) {
+    const double unused = std::pow(1 - matrices_used(geometry, matrix) / matrix.count, rows);
+    return (1 - unused) * static_cast<double>(matrix.bytes());
+  });
+}
+
+Work bytes_per_generated_token(const Geometry& geometry, const Weights& weights, ops::KvFormat format,
+                               int position, int streams) {
+  Work bytes = weight_bytes(geometry, weights, streams);
+  for (double& shared : bytes.phases) shared /= streams;
   for (const LayerKind kind : geometry.layers) {
     if (kind == LayerKind::kDeltaNet) {
-      bytes += 2 * sizeof(float) * state_values(geometry.delta_net);  // Read, and written back.
+      bytes[Phase::kDeltaNet] +=
+          2 * sizeof(float) * state_values(geometry.delta_net);  // Read, and written back.
     } else {
       const ops::KvCache cache(format, geometry.attention.kv_heads, geometry.attention.head_width, {});
       const ops::BlockKeyCache block_keys{.format = format, .width = geometry.indexer.width};
-      bytes += cache.heads * (cache.keys.cell_bytes() + cache.values.cell_bytes()) *
-                   tokens_attended(geometry, kind, position) +
-               block_keys.cell_bytes() * blocks_scored(geometry, kind, position);
+      bytes[Phase::kAttention] += cache.heads * (cache.keys.cell_bytes() + cache.values.cell_bytes()) *
+                                  tokens_attended(geometry, kind, position);
+      bytes[Phase::kIndexer] += block_keys.cell_bytes() * blocks_scored(geometry, kind, position);
     }
   }
   return bytes;
 }
 
-double flops_per_prompt_token(const Geometry& geometry, const Weights& weights, int position) {
+Work flops_per_prompt_token(const Geometry& geometry, const Weights& weights, int position) {
   constexpr int kFlopsPerStateValue = 7;  // The decay, and three multiply-adds.
-  double flops = 0;
-  for (const ops::Matrix* matrix : weights.matrices()) {
-    if (matrix == &weights.tensors().head) continue;
-    flops += 2 * matrices_used(geometry, *matrix) * matrix->rows * matrix->columns;
-  }
+  Work flops = over_matrices(weights.tensors(), [&](const ops::Matrix& matrix) {
+    return 2 * matrices_used(geometry, matrix) * matrix.rows * matrix.columns;
+  });
+  flops[Phase::kHead] = 0;
   for (const LayerKind kind : geometry.layers) {
     if (kind == LayerKind::kDeltaNet) {
-      flops += kFlopsPerStateValue * state_values(geometry.delta_net);
+      flops[Phase::kDeltaNet] += kFlopsPerStateValue * state_values(geometry.delta_net);
     } else {
-      flops += 4 * geometry.attention.query_width() * tokens_attended(geometry, kind, position) +
-               2 * geometry.indexer.query_width() * blocks_scored(geometry, kind, position);
+      flops[Phase::kAttention] +=
+          4 * geometry.attention.query_width() * tokens_attended(geometry, kind, position);
+      flops[Phase::kIndexer] += 2 * geometry.indexer.query_width() * blocks_scored(geometry, kind, position);
     }
   }
   return flops;

@@ -1,16 +1,31 @@
 // The least work that a token needs: what measured speeds are held against.
 #pragma once
 
+#include <array>
+#include <numeric>
+
+#include "model/phase_clock.h"
 #include "model/weights.h"
 
 namespace varve::model {
 
-/// The weights, recurrent state and cache that generating the token at `position` moves. In a step of several
-/// `streams` they share the dense weights, and the experts that chance has them pick alike.
-double bytes_per_generated_token(const Geometry& geometry, const Weights& weights, ops::KvFormat format,
-                                 int position, int streams = 1);
+/// Bytes or FLOPs, for each phase.
+struct Work {
+  std::array<double, kPhaseNames.size()> phases{};
+
+  double& operator[](Phase phase) { return phases[static_cast<int>(phase)]; }
+  [[nodiscard]] double total() const { return std::reduce(phases.begin(), phases.end()); }
+};
+
+/// The weights that so many rows read together: the dense ones, and the experts that chance has them pick.
+Work weight_bytes(const Geometry& geometry, const Weights& weights, int rows);
+
+/// The weights, recurrent state and cache that generating the token at `position` moves, in a step of so many
+/// `streams`.
+Work bytes_per_generated_token(const Geometry& geometry, const Weights& weights, ops::KvFormat format,
+                               int position, int streams = 1);
 
 /// For the prompt's token at `position`, without the head. A multiply-add counts as two.
-double flops_per_prompt_token(const Geometry& geometry, const Weights& weights, int position);
+Work flops_per_prompt_token(const Geometry& geometry, const Weights& weights, int position);
 
 }  // namespace varve::model

@@ -27,8 +27,6 @@ class Weights {
             FunctionRef<void(std::int64_t)> progress);
 
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
-  /// Without the draft block's.
-  [[nodiscard]] std::span<ops::Matrix* const> matrices() const { return binder_.bound_matrices(); }
   /// Each layer's routed experts; none for a dense model.
   [[nodiscard]] std::vector<ops::FeedForward> experts() const;
 

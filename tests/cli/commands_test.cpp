@@ -150,6 +150,8 @@ TEST(Bench, PhasesAddUpToTheWallTime) {
       EXPECT_GT(phases.at(name), 0) << name;
       sum += phases[name].get<double>();
     }
+    EXPECT_GT(result.at("phase_limit_milliseconds").at("experts"), 0);
+    EXPECT_EQ(result.at("phase_limit_milliseconds").at("host"), 0);
     EXPECT_NEAR(phases.at("device_total"), sum, 1e-6);
     EXPECT_NEAR(phases.at("wall"), sum + phases.at("host").get<double>(), 1e-6);
   }

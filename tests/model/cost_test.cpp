@@ -10,7 +10,7 @@ namespace {
 class Cost : public testing::Test {
  protected:
   [[nodiscard]] double bytes(int position) const {
-    return bytes_per_generated_token(geometry, weights, ops::KvFormat::kF16, position);
+    return bytes_per_generated_token(geometry, weights, ops::KvFormat::kF16, position).total();
   }
 
   gguf::ModelFile file = gguf::ModelFile::open(test::fixture("micro-merged-00001-of-00002.gguf"));
@@ -30,7 +30,17 @@ TEST_F(Cost, CountsEachMatrixButOnlyTheExpertsUsed) {
   }
   constexpr double kStateValues = 3 * 4 * 128 * 128;
   EXPECT_EQ(bytes(0), matrix_bytes + 2 * 4 * kStateValues + 2 * 2 * 512);
-  EXPECT_EQ(flops_per_prompt_token(geometry, weights, 0), 2 * matrix_values + 7 * kStateValues + 4 * 1024);
+  EXPECT_EQ(flops_per_prompt_token(geometry, weights, 0).total(),
+            2 * matrix_values + 7 * kStateValues + 4 * 1024);
+}
+
+TEST_F(Cost, ManyRowsReadEveryExpertOnce) {
+  double expert_bytes = 0;
+  for (const gguf::Tensor& tensor : file.tensors()) {
+    const auto has = [&](std::string_view part) { return tensor.name.find(part) != std::string_view::npos; };
+    if (has("exp") && !has("_inp_")) expert_bytes += static_cast<double>(tensor.bytes.size());
+  }
+  EXPECT_EQ(weight_bytes(geometry, weights, 4096)[Phase::kExperts], expert_bytes);
 }
 
 TEST_F(Cost, PastTheBudgetOnlyBlockKeysGrow) {
