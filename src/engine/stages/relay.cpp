@@ -55,6 +55,7 @@ void Relay::begin_wave(const Pass& pass, int stage, const Wave& wave, FunctionRe
       pipeline_[stage - 1].finish();
     }
     pipeline_[stage].start(order::TakeChunk{chunk.size}, bytes);
+    if (stage == 0) for_each_row(threads_, chunk.size, [&](int row) { writer_.request(chunk, row); });
     pipeline_[stage].finish();
     between();
   }
@@ -63,7 +64,6 @@ void Relay::begin_wave(const Pass& pass, int stage, const Wave& wave, FunctionRe
 
 void Relay::give_ngrams(const model::Run& chunk, int index) {
   const model::Inputs inputs(geometry_, chunk.size, inputs_.get());
-  for_each_row(threads_, chunk.size, [&](int row) { writer_.request(chunk, row); });
   for_each_row(threads_, chunk.size, [&](int row) { writer_.write_ngrams(chunk, row, inputs, row); });
   pipeline_[0].start(order::TakeNgrams{index, chunk.size},
                      inputs_for(0, chunk.size).subspan(inputs.common_bytes));
