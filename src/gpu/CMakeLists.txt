@@ -12,7 +12,7 @@ function(varve_amd_source generation output)
   # Attention on tiles is built around NVIDIA's layout, and gfx906 has no matrix units.
   set(unused_product dot_matmul)
   if(generation EQUAL 906)
-    set(unused_product matmul)
+    set(unused_product "matmul|matmul_plan")
   endif()
   list(FILTER kernels EXCLUDE REGEX "/(attend_gathering|attend_generated|attend_prompt|${unused_product})\\.cu$")
   varve_join(${output} ${kernels} ${host_sources} ${ARGN})

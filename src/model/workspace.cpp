@@ -19,7 +19,7 @@ std::int64_t scratch_bytes(const Geometry& g, const PassShape& shape) {
   const std::int64_t experts =
       rows * (halves(g.width) + network(feed.shared_width) + feed.used * network(feed.expert_width));
   const std::int64_t products = rows * (halves(std::max(g.residual_width(), g.ngrams.width())) +
-                                        (4 * g.streams + 4) * (g.mixer_rank + g.streams) + 1024);
+                                        (8 * g.streams + 4) * (g.mixer_rank + g.streams) + 1024);
   const std::int64_t delta_net = rows * 4 * g.delta_net.channels();
   // A few rows are cut into splits until they fill the card.
   const std::int64_t heads = rows * 5 * g.attention.query_width();

@@ -164,7 +164,11 @@ void add_product_checks(std::vector<Check>& checks, RowKind kind) {
                     }});
   checks.push_back({name_of("Linear", kind, "long rows"),
                     [=](Workbench& bench) { return linear(bench, kind, Type::BF16, 2, 40, 17408); }});
-  if (kind == RowKind::kGenerated) checks.push_back({name_of("Linear", kind, "replayed"), replayed});
+  if (kind == RowKind::kGenerated) {
+    checks.push_back({name_of("Linear", kind, "a router"),
+                      [=](Workbench& bench) { return linear(bench, kind, Type::BF16, 1, 512, 2560); }});
+    checks.push_back({name_of("Linear", kind, "replayed"), replayed});
+  }
 
   for (const int count : {256, 512, 1024}) {
     checks.push_back({name_of("Route", kind, std::to_string(count) + " experts"),

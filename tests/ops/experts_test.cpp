@@ -175,6 +175,20 @@ TEST_P(ExpertsTest, MatchesTheReferenceWithASharedNetwork) {
   for (const int size : {1, 7, 300}) problem.check(subject(), reference(), RowKind::kPrompt, size);
 }
 
+TEST_P(ExpertsTest, RowsThatShareExpertsKeepTheContractsBits) {
+  const Network network(Type::Q4_0, Type::Q8_0, Type::Q2_0, 128, 64, 20);
+  for (const int used : {1, 3, 16}) {
+    const Problem problem{.routed = &network, .used = used};
+    EXPECT_TRUE(has_same_bits(problem.run(subject(), RowKind::kGenerated, 19), problem.exact(19))) << used;
+  }
+}
+
+TEST_P(ExpertsTest, ALongPromptMatchesTheReference) {
+  const Network routed(Type::Q8_0, Type::Q8_0, Type::Q8_0, 128, 128, 4);
+  const Network shared(Type::Q4_0, Type::Q4_0, Type::Q8_0, 128, 128, 1);
+  Problem{&routed, &shared, 1}.check(subject(), reference(), RowKind::kPrompt, 2100);
+}
+
 TEST_P(ExpertsTest, PromptsMatchTheReferenceForEveryType) {
   for (const Type type : quant::all_types()) {
     SCOPED_TRACE(quant::name_of(type));

@@ -86,6 +86,18 @@ TEST_P(LinearTest, PromptsThatFillTilesOfEverySize) {
   for (const int size : {50, 90, 130}) problem.check(subject(), reference(), RowKind::kPrompt, size);
 }
 
+TEST_P(LinearTest, MatricesOfOneTypeShareTheLargestTiles) {
+  Problem(32, {{Type::Q4_0, 17000}, {Type::Q4_0, 70}, {Type::BF16, 48}, {Type::BF16, 4}})
+      .check(subject(), reference(), RowKind::kPrompt, 130);
+}
+
+TEST_P(LinearTest, Routers) {
+  for (const int columns : {96, 2560}) {
+    const Problem problem(columns, {{Type::BF16, 70}, {Type::F32, 33}});
+    for (const int size : {1, 6}) problem.check(subject(), reference(), RowKind::kGenerated, size);
+  }
+}
+
 TEST_P(LinearTest, RealShapes) {
   const Problem input(2560, {{Type::Q6_K, 10240}, {Type::IQ4_XS, 6144}, {Type::BF16, 48}, {Type::BF16, 48}});
   const Problem output(6144, {{Type::Q5_K, 2560}});
@@ -102,12 +114,16 @@ TEST_P(LinearTest, VeryLongRows) {
 }
 
 TEST_P(LinearTest, ARowDoesNotDependOnItsCompany) {
-  const Problem problem(1024, {{Type::Q4_K, 96}, {Type::BF16, 96}});
-  for (const RowKind kind : {RowKind::kGenerated, RowKind::kPrompt}) {
-    const auto together = problem.run(subject(), kind, 8);
-    const auto alone = problem.run(subject(), kind, 1, 7);
-    for (std::size_t i = 0; i < alone.size(); ++i)
-      EXPECT_TRUE(has_same_bits(std::span(together[i]).last(96), alone[i]));
+  for (const Type first : {Type::Q4_K, Type::IQ4_NL, Type::F32}) {
+    const Problem problem(1024, {{first, 96}, {Type::BF16, 96}});
+    for (const RowKind kind : {RowKind::kGenerated, RowKind::kPrompt}) {
+      for (const int size : {3, 8, 70}) {
+        const auto together = problem.run(subject(), kind, size);
+        const auto alone = problem.run(subject(), kind, 1, size - 1);
+        for (std::size_t i = 0; i < alone.size(); ++i)
+          EXPECT_TRUE(has_same_bits(std::span(together[i]).last(96), alone[i])) << size << " rows";
+      }
+    }
   }
 }
 

@@ -95,6 +95,8 @@ struct Mixer {
 TEST_P(ResidualTest, SeveralStreams) {
   const Mixer mixers[] = {{4, 256, 64, Type::Q8_0, Type::F32},
                           {4, 256, 32, Type::BF16, Type::BF16},
+                          {4, 512, 32, Type::BF16, Type::F32},  // Its product with `down` comes in parts.
+
                           {4, 96, 96, Type::BF16, Type::Q8_0},
                           {4, 320, 32, Type::Q4_K, Type::Q8_0},  // Its blocks straddle the streams.
                           {2, 96, 96, Type::F16, Type::F32}};

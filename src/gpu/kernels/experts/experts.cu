@@ -10,6 +10,8 @@ namespace varve::gpu::VARVE_TARGET {
 namespace {
 
 constexpr int kThreads = 128;
+/// From here, sorting the picks takes as long as the shared network's first product.
+constexpr int kSlowSortRows = 2048;
 
 /// A network's three products, and their outputs for `count` rows or picks.
 struct Stages {
@@ -92,36 +94,57 @@ void multiply_generated(Context& context, int rows, const ops::Experts& op, cons
     collect_errands(context, rows, op, served.errands, nullptr, routed.down[0].output);
 }
 
-/// Takes the picks of a prompt's thinly used experts as if each were a generated row.
-void multiply_thin(Context& context, const ops::Experts& op, const Stages& routed, const Grouping& groups) {
-  const Picks picks{.tiles = groups.thin_tiles, .input_rows = groups.input_rows};
-  const Matvec gate_up[] = {product_of(routed.gate_up[0], {op.input}, picks),
-                            product_of(routed.gate_up[1], {op.input}, picks)};
-  launch_matvecs(context, groups.thin_count, gate_up);
-  const Matvec down[] = {product_of(routed.down[0], routed.hidden, {.tiles = groups.thin_tiles}, true)};
-  launch_matvecs(context, groups.thin_count, down);
-}
-
-/// Returns the place of each pick in the routed outputs.
-const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Experts& op, const Stages& routed,
-                                    const Stages& shared) {
-  const int width = (op.shared.present() ? op.shared : op.routed).gate.columns;
-  const RoundedRows input = round_input(context, {op.input}, rows, width);
-  const auto run = [&](const Stages& stages, int count, const Grouping& groups) {
-    const RoundedRows hidden = launch_gated(
-        context, {input, count, stages.gate_up, groups.tiles, groups.tile_count, groups.input_rows});
-    launch_matmul(context, {hidden, count, stages.down, groups.tiles, groups.tile_count});
-  };
-  if (op.shared.present()) run(shared, rows, {});
-  if (!op.routed.present()) return nullptr;
+Grouping group_picks(Context& context, int rows, const ops::Experts& op, const Stages& routed) {
   const int tile_rows =
       std::min(matmul_tile_rows(context, routed.gate_up), matmul_tile_rows(context, routed.down));
   int thin_tile_rows = ops::kThinRows;
   for (const ops::Matrix& matrix : {op.routed.gate, op.routed.up, op.routed.down})
     thin_tile_rows = std::min(thin_tile_rows, matvec_tile_rows(context, matrix));
-  const Grouping groups = group_by_expert(context, op, rows, tile_rows, thin_tile_rows);
-  multiply_thin(context, op, routed, groups);
-  if (rows > ops::kThinRows) run(routed, rows * op.routing.used, groups);
+  return group_by_expert(context, op, rows, tile_rows, thin_tile_rows);
+}
+
+/// Returns the place of each pick in the routed outputs.
+///
+/// The shared network, the thinly used experts and the other experts each leave some of the card idle, so
+/// they run side by side. The thin ones' picks are multiplied as if each were a generated row.
+const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Experts& op, const Stages& routed,
+                                    const Stages& shared) {
+  const bool has_shared = op.shared.present();
+  const bool has_thin = op.routed.present();
+  const bool has_thick = has_thin && rows > ops::kThinRows;
+  const bool hides_sort = has_thin && rows >= kSlowSortRows;
+  const RoundedRows input =
+      round_input(context, {op.input}, rows, (has_shared ? op.shared : op.routed).gate.columns);
+  const Grouping groups = has_thin ? group_picks(context, rows, op, routed) : Grouping{};
+  const auto thick = [&](const RoundedRows& from, std::span<const ops::Projection> projections,
+                         const std::int32_t* input_rows) {
+    return Matmul{.input = from,
+                  .rows = rows * op.routing.used,
+                  .projections = projections,
+                  .tiles = groups.tiles,
+                  .tile_count = groups.tile_count,
+                  .input_rows = input_rows,
+                  .runs_beside = true};
+  };
+
+  const Picks thin{.tiles = groups.thin_tiles, .input_rows = groups.input_rows};
+  const Matvec gate_up[] = {product_of(routed.gate_up[0], {op.input}, thin),
+                            product_of(routed.gate_up[1], {op.input}, thin)};
+  const RoundedRows shared_hidden =
+      has_shared
+          ? launch_gated(
+                context,
+                {.input = input, .rows = rows, .projections = shared.gate_up, .runs_beside = hides_sort})
+          : RoundedRows{};
+  if (has_thin) launch_matvecs(context, groups.thin_count, gate_up, has_shared && !hides_sort);
+  const RoundedRows hidden =
+      has_thick ? launch_gated(context, thick(input, routed.gate_up, groups.input_rows)) : RoundedRows{};
+
+  const Matvec down[] = {product_of(routed.down[0], routed.hidden, {.tiles = groups.thin_tiles}, true)};
+  if (has_shared) launch_matmul(context, {shared_hidden, rows, shared.down});
+  if (has_thin) launch_matvecs(context, groups.thin_count, down, has_shared);
+  if (has_thick) launch_matmul(context, thick(hidden, routed.down, nullptr));
+
   if (op.offload != nullptr) {
     (*op.offload->prompt.meanwhile)();
     const ops::Mailbox& mailbox = op.offload->mailbox;

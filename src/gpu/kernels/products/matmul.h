@@ -31,6 +31,8 @@ struct Matmul {
   /// The columns are cut into this many parts, each a multiple of kPartGrain, whose products are not added:
   /// an output is [parts, rows, weights.rows]. That gives a narrow matrix more blocks.
   int parts = 1;
+  bool runs_beside = false;  ///< See wave::run_beside.
+
   static constexpr int kPartGrain = 256;
 };
 

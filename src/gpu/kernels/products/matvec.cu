@@ -146,6 +146,11 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
   const ops::Matrix& matrix = product.weights;
   const int block = wave::block_x() - job.first_block;
   const int tile = static_cast<int>(block * job.tiles_per_block >> MatvecJob::kFractionBits);
+  const bool runs_beside = !kAlone && jobs.runs_beside;
+  if (runs_beside) {
+    wave::run_beside();
+    if (product.picks.tiles[tile].expert < 0) return;
+  }
   std::uint8_t* const inputs = wave::shared() + MatvecJobs::kQueueBytes;
   const std::uint32_t* book = job.book.stage(inputs + job.input_bytes);
   Walk walk(job, block - tile * job.blocks, wave::uniform(wave::index()));
@@ -159,7 +164,7 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
     walk.start(company.matrix);
   };
   if (knows_weights) start();
-  if (!knows_input) wave::await_inputs();
+  if (!knows_input && !runs_beside) wave::await_inputs();
   if (!knows_input && !knows_weights) start();
   const StagedInput input(inputs, company.size, matrix.columns);
   if (company.matrix >= 0)
@@ -180,8 +185,8 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
 
 }  // namespace
 
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products) {
-  MatvecJobs jobs{.rows = rows};
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, bool runs_beside) {
+  MatvecJobs jobs{.rows = rows, .runs_beside = runs_beside};
   const Launch shape = plan_matvecs(context, products, jobs);
   const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr;
   context.stream.launch(is_alone ? multiply_rows<1> : multiply_rows<MatvecJobs::kMostTileRows>, shape, jobs);

@@ -40,7 +40,7 @@ struct Matvec {
 int matvec_tile_rows(const Context& context, const ops::Matrix& matrix);
 
 /// Runs up to Linear::kMaxProjections products, of any types, as one kernel. Absent matrices are skipped.
-/// With Picks::tiles, `rows` counts those.
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products);
+/// With Picks::tiles, `rows` counts those, and the kernel may run beside the one ahead: see wave::run_beside.
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, bool runs_beside = false);
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -58,7 +58,7 @@ void deal_blocks(std::span<MatvecJob> jobs, int blocks, bool is_routed) {
     // In bytes read. Unpacking a value takes as long as reading half a byte, and each further row adds to
     // that.
     const int rows = job.product.picks.present() ? 1 : job.tile_rows;
-    const int value_cost = quant::is_float(matrix.type) ? 4 * rows : 3 + rows;
+    const int value_cost = quant::is_float(matrix.type) ? 12 * rows : 3 + rows;
     const std::int64_t cost = matrix[0].bytes() + std::int64_t{matrix.rows} * matrix.columns * value_cost / 8;
     // The shared expert need not wait for the routing.
     const bool starts_early = is_routed && !job.product.picks.present() && rows == 1 &&
@@ -144,7 +144,7 @@ Launch plan_matvecs(const Context& context, std::span<const Matvec> products, Ma
   // A short launch has one block on each multiprocessor, and leaves room for the next kernel's early start.
   // The experts of several rows come in many blocks, two at a time, so that one starts while the other works.
   const bool is_long = is_routed && jobs.rows > 1;
-  deal_blocks(used, is_long ? std::max(4 * card.multiprocessors, 2 * tiles) : card.multiprocessors,
+  deal_blocks(used, is_long ? std::max(6 * card.multiprocessors, 2 * tiles) : card.multiprocessors,
               is_routed);
   const int half = card.half_shared_bytes();
   const int room = is_routed ? half : card.shared_bytes - kNeighbourBytes;

@@ -50,6 +50,7 @@ struct MatvecJobs {
   MatvecJob job[ops::Linear::kMaxProjections];
   int count = 0;
   int rows = 0;  ///< Of the input.
+  bool runs_beside = false;
 };
 
 /// Fills in the jobs.

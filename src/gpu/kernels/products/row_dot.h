@@ -27,9 +27,9 @@ class StagedInput {
 
   [[nodiscard]] VARVE_DEVICE int rows() const { return rows_; }
 
-  /// Rows are multiplied up to a power of two, since a branch for each would keep them from overlapping.
+  /// The last rows are multiplied in pairs, since a branch for each would keep them from overlapping.
   [[nodiscard]] VARVE_DEVICE bool ends_at(int row) const {
-    return row > 0 && (row & (row - 1)) == 0 && row >= rows_;
+    return row > 0 && (row < 4 || row % 2 == 0) && row >= rows_;
   }
 
   /// The whole block fills it. Lane i names the input's row that becomes row i. A barrier must follow.

@@ -162,7 +162,7 @@ void read_generated(Context& context, const ops::Step& step, const ops::ReadStre
 Lowered lower_streams(Context& context, const ops::Step& step, const ops::ReadStreams& op) {
   const auto normed = RoundedRows::in_scratch(context, step.size, op.up.rows);
   auto* scales = context.scratch<float>(std::int64_t{step.size} * op.streams);
-  const int parts = op.width % Matmul::kPartGrain == 0 ? op.streams : 1;
+  const int parts = op.width % (2 * Matmul::kPartGrain) == 0 ? 2 * op.streams : 1;
   const auto down = lowering(context, std::int64_t{parts} * step.size, op);
   launch_normalise<RoundedRows>(context, step.size, {norm_of(op), op.streams, normed, scales});
   launch_matmul(context, {.input = normed,

@@ -67,6 +67,14 @@ VARVE_DEVICE void start_next() {
 #endif
 }
 
+/// In place of both, for a kernel that touches nothing that the one ahead writes, and writes nothing that it
+/// reads. Only the last block waits, so that this kernel's end still implies that one's.
+VARVE_DEVICE void run_beside() {
+  start_next();
+  if (blockIdx.x + 1 == gridDim.x && blockIdx.y + 1 == gridDim.y && blockIdx.z + 1 == gridDim.z)
+    await_inputs();
+}
+
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 /// These two take any 4-byte value.

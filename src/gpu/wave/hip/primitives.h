@@ -65,6 +65,7 @@ VARVE_DEVICE int uniform(int value) { return value; }
 /// Kernels do not overlap.
 VARVE_DEVICE void await_inputs() {}
 VARVE_DEVICE void start_next() {}
+VARVE_DEVICE void run_beside() {}
 
 VARVE_DEVICE int atomic_add(int* target, int value) { return atomicAdd(target, value); }
 

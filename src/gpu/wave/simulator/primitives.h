@@ -36,9 +36,10 @@ auto gather(const T& value) {
 }
 
 using lanes::await_inputs;
-inline void start_next() {}
 using lanes::commit_copies;
 using lanes::sync_block;
+inline void start_next() {}
+inline void run_beside() { await_inputs(); }
 inline void sync_wave() { gather(0); }
 
 template <class T>
