@@ -52,8 +52,8 @@ VARVE_DEVICE Company company_of(const MatvecJob& job, int rows, int tile) {
     return {picks.present() ? picks.matrices[tile] : 0, 1, job.product.follows_experts ? tile : 0, tile};
   if (picks.matrices != nullptr) return gather_picks(job, rows, tile);
   const int first = tile * job.tile_rows;
-  const RowTile listed =
-      picks.tiles != nullptr ? picks.tiles[tile] : RowTile{0, first, std::min(job.tile_rows, rows - first)};
+  RowTile listed{0, first, std::min(job.tile_rows, rows - first)};
+  if (picks.tiles != nullptr) listed = picks.tiles[tile];
   const int row = listed.first + wave::lane();
   const bool is_gathered = picks.input_rows != nullptr && wave::lane() < listed.size;
   return {listed.expert, listed.size, is_gathered ? picks.input_rows[row] : row, row};
@@ -103,7 +103,7 @@ class Walk {
       for (int i = 0; i < kTileRows; ++i) {
         if (input.ends_at(i)) break;
         const float result = StagedInput::fold<Format>(sums[i], job_.unit_bits);
-        const int start = kTileRows == 1 ? output_start : wave::shuffle(output_start, i);
+        const int start = kTileRows == 1 ? output_start : wave::shuffle(output_start, afresh<kTileRows>(i));
         if (own_lane == 0 && row < end_ && i < input.rows()) job_.product.output[start + row] = result;
       }
     }

@@ -7,6 +7,12 @@
 
 namespace varve::gpu::VARVE_TARGET {
 
+/// AMD's compiler would keep each row's addresses in registers through a whole loop, and spill them.
+template <int kRows>
+VARVE_DEVICE int afresh(int index) {
+  return wave::kIsAmd && kRows > 1 ? wave::settled(index) : index;
+}
+
 /// A product's input in shared memory: floats for float weights, else groups of int8. Its rows lie
 /// as one long row would.
 class StagedInput {
@@ -56,10 +62,11 @@ class StagedInput {
       VARVE_UNROLL_BY(kUnrolled)
       for (int quad = lane; quad < groups * quant::kGroupWords; quad += lanes) {
         const auto w = load_pack<4>(stored + 4 * quad);
+        const int first = afresh<kRows>(first_group * quant::kGroupWords + quad);
         VARVE_UNROLL
         for (int row = 0; row < kRows; ++row) {
           if (ends_at(row)) break;
-          const int at = row * (columns_ / 4) + first_group * quant::kGroupWords + quad;
+          const int at = row * (columns_ / 4) + first;
           const Quad values = needs_halves(columns_) ? widen(at) : floats()[at];
           VARVE_UNROLL
           for (int i = 0; i < 4; ++i) sums[row][i] += Format::widen(w[i]) * values[i];
@@ -72,11 +79,12 @@ class StagedInput {
       VARVE_UNROLL_BY(1)
       for (int group = lane; group < groups; group += lanes, block += lanes / kGroups * Format::kBlockBytes) {
         const quant::Group unpacked = unpack_group<Format>(block, lane % kGroups, book);
+        const int first = afresh<kRows>(first_group + group);
         VARVE_UNROLL
         for (int row = 0; row < kRows; ++row) {
           if (ends_at(row)) break;
-          const float sum = sums[row][0] + term<Format>(unpacked, row * (columns_ / quant::kGroupValues) +
-                                                                      first_group + group);
+          const float sum =
+              sums[row][0] + term<Format>(unpacked, row * (columns_ / quant::kGroupValues) + first);
           const bool takes_turns = has_short_blocks(Format::kType) && lanes == 4;
           sums[row][0] = takes_turns ? sums[row][1] : sum;
           if (takes_turns) sums[row][1] = sum;
