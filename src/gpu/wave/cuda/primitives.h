@@ -174,7 +174,9 @@ VARVE_DEVICE Pack<std::uint32_t, 4> load_once(const void* at) {
 }
 
 VARVE_DEVICE void store_once(float* at, const Pack<float, 4>& values) {
-  __stcs(reinterpret_cast<float4*>(at), bits_as<float4>(values));
+  asm volatile("st.global.cs.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(at), "f"(values[0]), "f"(values[1]),
+               "f"(values[2]), "f"(values[3])
+               : "memory");
 }
 
 /// Starts to copy kCopyBytes, aligned, from global to shared memory; or zeros, if not `valid`.
