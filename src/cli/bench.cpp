@@ -36,14 +36,17 @@ std::vector<std::pair<std::string_view, double>> milliseconds(const model::Phase
 /// Of the experts that decoding used, by their number.
 struct Shares {
   explicit Shares(const engine::Traffic& traffic) {
-    const auto all = static_cast<double>(traffic.cache.experts + traffic.link.experts + traffic.cpu.experts);
+    const auto all = static_cast<double>(traffic.cache.experts + traffic.link.experts + traffic.cpu.experts +
+                                         traffic.guessed.experts);
     hits = static_cast<double>(traffic.cache.experts) / all;
+    guessed = static_cast<double>(traffic.guessed.experts) / all;
     link = static_cast<double>(traffic.link.experts) / all;
     cpu = static_cast<double>(traffic.cpu.experts) / all;
     admitted = static_cast<double>(traffic.admitted.experts) / all;
   }
 
   double hits;
+  double guessed;
   double link;
   double cpu;
   double admitted;
@@ -83,6 +86,7 @@ void print_json(const BenchmarkReport& report, int depth) {
     if (m.traffic) {
       const Shares shares(*m.traffic);
       results.back().update({{"hit_rate", shares.hits},
+                             {"guessed_share", shares.guessed},
                              {"link_share", shares.link},
                              {"cpu_share", shares.cpu},
                              {"admitted_share", shares.admitted}});
@@ -121,8 +125,9 @@ std::string gigabytes(std::int64_t bytes) {
 std::string work_done(const Measurement& m) {
   if (m.traffic) {
     const Shares shares(*m.traffic);
-    return std::format("{:.1f}% hits, {:.1f}% link, {:.1f}% CPU; {:.1f}% of the limit", 100 * shares.hits,
-                       100 * shares.link, 100 * shares.cpu, 100 * m.share_of_limit().value_or(0));
+    return std::format("{:.1f}% hits, {:.1f}% guessed, {:.1f}% link, {:.1f}% CPU; {:.1f}% of the limit",
+                       100 * shares.hits, 100 * shares.guessed, 100 * shares.link, 100 * shares.cpu,
+                       100 * m.share_of_limit().value_or(0));
   }
   const double unit = is_prompt(m) ? 1e12 : 1e9;
   const std::string_view name = is_prompt(m) ? "TFLOP/s" : "GB/s";

@@ -26,7 +26,8 @@ double seconds_since(Clock::time_point start) {
 }
 
 Traffic since(Traffic now, const Traffic& before) {
-  for (const auto part : {&Traffic::cache, &Traffic::link, &Traffic::cpu, &Traffic::admitted}) {
+  for (const auto part :
+       {&Traffic::cache, &Traffic::link, &Traffic::cpu, &Traffic::guessed, &Traffic::admitted}) {
     (now.*part).experts -= (before.*part).experts;
     (now.*part).bytes -= (before.*part).bytes;
   }

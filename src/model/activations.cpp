@@ -54,9 +54,9 @@ Activations::Activations(const Geometry& geometry, std::int64_t rows, std::int64
   arena.rewind(shared);
   const FeedForwardShape draft = geometry.draft ? geometry.draft->feed_forward : FeedForwardShape();
   const int used = std::max(geometry.feed_forward.used, draft.used);
-  experts = {.router_logits = floats(std::max(geometry.feed_forward.experts, draft.experts)),
+  experts = {.router_logits = floats(2 * std::max(geometry.feed_forward.experts, draft.experts)),
              .shared_logit = floats(1),
-             .routing = {.ids = integers(used), .weights = floats(used)}};
+             .routing = {.ids = integers(2 * used), .weights = floats(2 * used)}};
 
   arena.rewind(shared);
   if (geometry.draft) joined = floats(2 * geometry.residual_width());

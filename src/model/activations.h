@@ -64,6 +64,7 @@ struct Activations {
     std::int32_t* blocks = nullptr;
     float* heads = nullptr;
   } attention;
+  /// The logits and the routing have twice the rows, for a guess at the next layer's.
   struct {
     float* router_logits = nullptr;
     float* shared_logit = nullptr;

@@ -235,6 +235,28 @@ ops::Selection Forward::select_blocks(const IndexerWeights& w, const LayerState&
   return {.blocks = a.blocks, .budget = g_.indexer.budget, .block_tokens = g_.indexer.block_tokens};
 }
 
+/// A layer changes the residual little, so the next layer's router on this one's input is a fair guess at its
+/// picks. That is routed as so many more rows.
+const std::int32_t* Forward::route(const FeedForwardWeights& w, const ops::Routing& routing, int layer) {
+  const auto& a = a_.experts;
+  const ops::Projection own{w.router, a.router_logits};
+  const ops::Projection shared{w.shared_logit, a.shared_logit};
+  const bool is_wanted =
+      step_.kind == ops::RowKind::kGenerated && experts_ != nullptr && experts_->wants_guess(layer);
+  const ops::Matrix next = is_wanted ? weights_.layers[layer + 1].feed_forward.router : ops::Matrix();
+  // Another type could change the kernel, and with it the bits of the layer's own logits.
+  const bool guesses = is_wanted && next.type == w.router.type;
+  if (guesses) {
+    linear(a_.block_input, {own, shared, {next, from_row(a.router_logits, step_.size, next.rows)}},
+           Phase::kRouter);
+  } else {
+    linear(a_.block_input, {own, shared}, Phase::kRouter);
+  }
+  run(Phase::kRouter, {.kind = step_.kind, .size = guesses ? 2 * step_.size : step_.size},
+      ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = routing});
+  return guesses ? routing.ids + std::ptrdiff_t{step_.size} * routing.used : nullptr;
+}
+
 void Forward::feed_forward(const FeedForwardWeights& w, const FeedForwardShape& shape, int layer) {
   if (!w.routed.present()) {
     run(Phase::kExperts, step_,
@@ -243,15 +265,14 @@ void Forward::feed_forward(const FeedForwardWeights& w, const FeedForwardShape& 
   }
   auto a = a_.experts;
   a.routing.used = shape.used;
-  linear(a_.block_input, {{w.router, a.router_logits}, {w.shared_logit, a.shared_logit}}, Phase::kRouter);
-  run(Phase::kRouter, step_,
-      ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = a.routing});
+  const std::int32_t* next_ids = route(w, a.routing, layer);
   const ops::Experts op{.input = a_.block_input,
                         .routed = w.routed,
                         .routing = a.routing,
                         .shared = w.shared,
                         .shared_logit = a.shared_logit,
-                        .output = a_.block_output};
+                        .output = a_.block_output,
+                        .next_ids = next_ids};
   experts_ != nullptr ? experts_->run(step_, layer, op) : backend_.run(step_, op);
   clock_.end(Phase::kExperts);
 }

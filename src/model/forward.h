@@ -19,6 +19,8 @@ class ExpertSource {
   ExpertSource& operator=(const ExpertSource&) = delete;
   virtual ~ExpertSource() = default;
 
+  /// Whether the layer's generated rows should come with Experts::next_ids.
+  [[nodiscard]] virtual bool wants_guess(int /*layer*/) const { return false; }
   /// For generated rows it may be recorded, as Backend::replay says.
   virtual void run(const ops::Step& step, int layer, const ops::Experts& op) = 0;
 };
@@ -55,6 +57,8 @@ class Forward {
   void attention(const AttentionWeights& w, const LayerState& state);
   ops::Selection select_blocks(const IndexerWeights& w, const LayerState& state);
   void feed_forward(const FeedForwardWeights& w, const FeedForwardShape& shape, int layer);
+  /// Returns Experts::next_ids.
+  const std::int32_t* route(const FeedForwardWeights& w, const ops::Routing& routing, int layer);
   [[nodiscard]] float* hidden() const {
     return g_.has_hyper_connections() ? inputs_.residual : a_.block_input;
   }

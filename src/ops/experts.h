@@ -59,6 +59,7 @@ struct Experts {
   const float* shared_logit = nullptr;  ///< [step.size]
   float* output = nullptr;              ///< [step.size, width]
   const Offload* offload = nullptr;     ///< Only for a back end with a link. It changes no bit of the output.
+  const std::int32_t* next_ids = nullptr;  ///< For `offload`: a guess at the next layer's `routing.ids`.
 };
 
 }  // namespace varve::ops

@@ -17,6 +17,8 @@ constexpr int kPlaceBytes = 256;
 constexpr std::int32_t kAbsent = -1;
 /// The most records that one layer of a step of generated rows brings over the link.
 constexpr int kMaxFetches = 16;
+/// And the most that the link brings ahead for it, on a guess.
+constexpr int kMaxGuesses = 8;
 
 /// A slot of the cache that a miss may take, and who has it now.
 struct Victim {
@@ -35,12 +37,21 @@ struct Orders {
 
 /// What became of a pick.
 struct Outcome {
-  enum class Source : std::uint8_t { kCache, kLink, kCpu, kEarlierPick };
+  enum class Source : std::uint8_t { kCache, kLink, kCpu, kGuess, kEarlierPick };
   static constexpr std::uint8_t kNoVictim = 255;
 
   std::int16_t expert = 0;
   Source source = Source::kCache;
   std::uint8_t victim = kNoVictim;  ///< Which of Orders::victims it replaced.
+};
+
+/// Absent experts that a layer is likely to pick, best first. They cross the link while it would be idle,
+/// from the layer before until this one's picks are known. All is 0 at the start of a step.
+struct Guesses {
+  std::int32_t count = 0;
+  std::int32_t experts[kMaxGuesses] = {};
+  std::int32_t copied[kMaxGuesses] = {};  ///< How many of those that copy each record have done their part.
+  std::int32_t is_too_late = 0;
 };
 
 /// A pick that the CPU computes.
@@ -84,6 +95,11 @@ struct Offload {
     int record_bytes = 0;  ///< A multiple of kPlaceBytes.
     std::uint8_t* pool = nullptr;
     std::int32_t spare = 0;  ///< The place of room for kMaxFetches records, for those that replace nobody.
+    std::int32_t guess_room = 0;  ///< And for kMaxGuesses records of any layer.
+    Guesses* guesses = nullptr;   ///< The layer's, which the next one's follow.
+    /// As `records`, of the next layer. Read only with Experts::next_ids.
+    const std::uint8_t* next_records = nullptr;
+    int next_record_bytes = 0;
     Outcome* journal = nullptr;  ///< [picks], written
     /// 0 at the start of a step. A card that is released sets it, and keeps out of the mailbox from then on.
     std::int32_t* released = nullptr;
@@ -104,6 +120,7 @@ struct Dispatch {
   struct Fetch {
     std::int32_t expert;
     std::int32_t place;
+    std::int32_t guess;  ///< Which record of the guesses' room it is already, or kAbsent.
   };
 
   std::int32_t fetch_count;
@@ -123,15 +140,28 @@ VARVE_PORTABLE int link_share(int misses, const Orders& orders) {
   return taken;
 }
 
-/// The rule by which the card serves `picks` picks of `ids`. The link takes the first misses, which weigh
-/// most and so are likeliest to come back. `own_places` is a copy of the layer's, which it spoils. It writes
-/// each pick's place to `located`, or kAbsent with an errand.
-VARVE_PORTABLE void dispatch(const Offload::Generated& layer, const Orders& orders, int experts,
-                             std::int32_t* own_places, const std::int32_t* ids, int picks, Dispatch& result,
-                             std::int32_t* located, Errand* errands) {
+/// Of `rows` rows of `used` likely `ids`, chooses the absent ones. `places` has each pick's.
+VARVE_PORTABLE void choose_guesses(const std::int32_t* ids, const std::int32_t* places, int rows, int used,
+                                   Guesses& guesses) {
+  for (int slot = 0; slot < used; ++slot) {
+    for (int pick = slot; pick < rows * used && guesses.count < kMaxGuesses; pick += used) {
+      bool is_new = places[pick] == kAbsent;
+      for (int i = 0; i < guesses.count && is_new; ++i) is_new = guesses.experts[i] != ids[pick];
+      if (is_new) guesses.experts[guesses.count++] = ids[pick];
+    }
+  }
+}
+
+/// The rule by which the card serves `picks` picks of `ids`. The `guesses` have arrived. Of the other misses
+/// the link takes the first, which weigh most and so are likeliest to come back. `own_places` is a copy of
+/// the layer's, which it spoils. It writes each pick's place to `located`, or kAbsent with an errand.
+VARVE_PORTABLE void dispatch(const Offload::Generated& layer, const Orders& orders, const Guesses& guesses,
+                             int experts, std::int32_t* own_places, const std::int32_t* ids, int picks,
+                             Dispatch& result, std::int32_t* located, Errand* errands) {
   // Marks that the steps below leave in `own_places`.
   constexpr std::int32_t kMissed = -2;
   constexpr std::int32_t kOnCpu = -3;
+  constexpr std::int32_t kFirstGuess = -4;  // And downwards.
   constexpr std::int32_t kServed = 1 << 30;
 
   int misses = 0;
@@ -140,6 +170,12 @@ VARVE_PORTABLE void dispatch(const Offload::Generated& layer, const Orders& orde
     own_places[ids[pick]] = kMissed;
     ++misses;
   }
+  int guessed = 0;
+  for (int guess = 0; guess < guesses.count; ++guess) {
+    if (own_places[guesses.experts[guess]] != kMissed) continue;
+    own_places[guesses.experts[guess]] = kFirstGuess - guess;
+    ++guessed;
+  }
   const auto is_picked = [&](std::int32_t key) {
     const int expert = key - layer.layer * experts;
     bool found = false;
@@ -147,7 +183,8 @@ VARVE_PORTABLE void dispatch(const Offload::Generated& layer, const Orders& orde
     return found;
   };
 
-  const int wanted_fetches = link_share(misses, orders);
+  int for_link = link_share(misses - guessed, orders);
+  if (for_link > kMaxFetches - guessed) for_link = kMaxFetches - guessed;
   int fetches = 0;
   int errand_count = 0;
   int next_victim = 0;
@@ -157,11 +194,13 @@ VARVE_PORTABLE void dispatch(const Offload::Generated& layer, const Orders& orde
     Outcome outcome{static_cast<std::int16_t>(expert)};
     if (place == kOnCpu || place >= kServed) {
       outcome.source = Outcome::Source::kEarlierPick;
-    } else if (place == kMissed && fetches == wanted_fetches) {
+    } else if (place == kMissed && for_link == 0) {
       outcome.source = Outcome::Source::kCpu;
       place = kOnCpu;
-    } else if (place == kMissed) {
-      outcome.source = Outcome::Source::kLink;
+    } else if (place < 0) {
+      const std::int32_t guess = place == kMissed ? kAbsent : kFirstGuess - place;
+      outcome.source = guess == kAbsent ? Outcome::Source::kLink : Outcome::Source::kGuess;
+      for_link -= guess == kAbsent ? 1 : 0;
       place = layer.spare + fetches * (layer.record_bytes / kPlaceBytes);
       while (next_victim < orders.victim_count && is_picked(orders.victims[next_victim].key)) ++next_victim;
       if (next_victim < orders.victim_count) {
@@ -170,7 +209,7 @@ VARVE_PORTABLE void dispatch(const Offload::Generated& layer, const Orders& orde
         outcome.victim = static_cast<std::uint8_t>(next_victim++);
         place = victim.place;
       }
-      result.fetches[fetches++] = {expert, place};
+      result.fetches[fetches++] = {expert, place, guess};
     }
     if (place == kOnCpu) errands[errand_count++] = {pick, expert};
     own_places[expert] = place == kOnCpu ? kOnCpu : place | kServed;

@@ -78,40 +78,58 @@ class Mixture {
     return bench.read(op.output, size_ * kColumns);
   }
 
-  /// One row whose experts are on the host: the card fetches the first, and takes the second's output as if
-  /// from the CPU.
+  /// One row whose experts are on the host, twice. In the first layer the card fetches one, and takes the
+  /// other's output as if from the CPU. For the second it has guessed both.
   std::vector<float> run_with_misses(Workbench& bench) const {
     const ops::FeedForward stack{gate_.view(), up_.view(), down_.view()};
     const auto record_bytes = static_cast<int>(stack[0].bytes());
-    auto* pool = bench.blank<std::uint8_t>(record_bytes);
-    ops::Experts op{.input = bench.copy(input_),
-                    .routed = stack,
-                    .routing = {kUsed, bench.copy(ids_), bench.copy(weights_)},
-                    .output = bench.blank(kColumns)};
-    std::vector<std::uint8_t> record;
-    for (ops::Matrix* matrix : {&op.routed.gate, &op.routed.up, &op.routed.down}) {
-      const ops::Matrix first = (*matrix)[0];
-      matrix->data = pool + record.size();
-      record.insert(record.end(), first.data, first.data + first.bytes());
+    std::vector<std::uint8_t> records;
+    for (int expert = 0; expert < kExperts; ++expert) {
+      for (const ops::Matrix& matrix : {stack.gate[expert], stack.up[expert], stack.down[expert]})
+        records.insert(records.end(), matrix.data, matrix.data + matrix.bytes());
     }
     std::vector<float> from_cpu(kColumns);
     ops::exact::routed_sum(stack, {&ids_[1], 1}, std::vector{1.0F}, input_, from_cpu);
 
-    const ops::Offload offload{.mailbox = {bench.stage(std::vector<ops::Mailbox::Signals>{{.answered = 1}}),
-                                           bench.stage(std::vector<ops::Errand>(1)),
-                                           bench.stage(std::vector<float>(kColumns)), bench.stage(from_cpu)},
-                               .generated = {.places = bench.copy(std::vector(kExperts, ops::kAbsent)),
-                                             .orders = bench.copy(std::vector<ops::Orders>{{.cpu_cost = 1}}),
-                                             .records = bench.stage(record),
-                                             .record_bytes = record_bytes,
-                                             .pool = pool,
-                                             .journal = bench.blank<ops::Outcome>(kUsed),
-                                             .released = bench.copy(std::vector<std::int32_t>(1))}};
-    op.offload = &offload;
+    const std::uint8_t* pinned = bench.stage(records);
+    ops::Offload offload{.mailbox = {bench.stage(std::vector<ops::Mailbox::Signals>{{.answered = 2}}),
+                                     bench.stage(std::vector<ops::Errand>(1)),
+                                     bench.stage(std::vector<float>(kColumns)), bench.stage(from_cpu)},
+                         .generated = {.is_last = true,
+                                       .places = bench.copy(std::vector(2 * kExperts, ops::kAbsent)),
+                                       .orders = bench.copy(std::vector<ops::Orders>{{.cpu_cost = 1}}),
+                                       .records = pinned,
+                                       .record_bytes = record_bytes,
+                                       .pool = bench.blank<std::uint8_t>(2 * kUsed * record_bytes),
+                                       .guess_room = kUsed * record_bytes / ops::kPlaceBytes,
+                                       .guesses = bench.copy(std::vector<ops::Guesses>(2)),
+                                       .next_records = pinned,
+                                       .next_record_bytes = record_bytes,
+                                       .journal = bench.blank<ops::Outcome>(kUsed),
+                                       .released = bench.copy(std::vector<std::int32_t>(1))}};
+    ops::Experts op{.input = bench.copy(input_),
+                    .routed = stack,
+                    .routing = {kUsed, bench.copy(ids_), bench.copy(weights_)},
+                    .output = bench.blank(kColumns),
+                    .offload = &offload,
+                    .next_ids = bench.copy(ids_)};
+    for (const std::uint8_t* at = offload.generated.pool;
+         ops::Matrix* matrix : {&op.routed.gate, &op.routed.up, &op.routed.down}) {
+      matrix->data = std::exchange(at, at + (*matrix)[0].bytes());
+      matrix->stride = ops::kPlaceBytes;
+    }
     bench->run({RowKind::kGenerated, 1}, op);
-    std::vector<float> output = bench.read(op.output, kColumns);
-    output.insert(output.end(), offload.mailbox.inputs, offload.mailbox.inputs + kColumns);
-    return output;
+    std::vector<float> values = bench.read(op.output, kColumns);
+    values.insert(values.end(), offload.mailbox.inputs, offload.mailbox.inputs + kColumns);
+
+    // Whatever went to the CPU now would come back as zeros.
+    std::fill_n(offload.mailbox.outputs, kColumns, 0);
+    ++offload.generated.layer;
+    ++offload.generated.guesses;
+    op.next_ids = nullptr;
+    bench->run({RowKind::kGenerated, 1}, op);
+    std::ranges::copy(bench.read(op.output, kColumns), std::back_inserter(values));
+    return values;
   }
 
   [[nodiscard]] const std::vector<float>& input() const { return input_; }
@@ -186,6 +204,7 @@ void add_offload_checks(std::vector<Check>& checks) {
          const Mixture mixture(Type::Q4_K, 1);
          std::vector<float> values = mixture.exact();
          values.insert(values.end(), mixture.input().begin(), mixture.input().end());
+         std::ranges::copy(mixture.exact(), std::back_inserter(values));
          return std::vector<Output>{{values}};
        }});
 }

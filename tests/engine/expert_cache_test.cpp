@@ -38,7 +38,10 @@ RC_GTEST_PROP(ExpertCache, EveryPickFindsItsOwnBytesWhateverIsLentOrReplaced, ()
       std::shuffle(order.begin(), below(3) == 0 ? order.end() : order.begin() + 4, random);
       ids.insert(ids.end(), order.begin(), order.begin() + shape.used);
     }
-    card.step(ids, below(8L * ops::kPlaceBytes));
+    std::vector<std::int32_t> likely_ids(below(4) == 0 ? 0 : ids.size());
+    for (std::size_t i = 0; i < likely_ids.size(); ++i)
+      likely_ids[i] = below(2) == 0 ? ids[i] : below(shape.experts);
+    card.step(ids, below(8L * ops::kPlaceBytes), likely_ids);
     RC_ASSERT(card.was_sound());
     for (int layer = 0; per_layer && layer < shape.layers(); ++layer) {
       const auto own = card.cache().places().subspan(std::size_t{1} * layer * shape.experts, shape.experts);
@@ -68,6 +71,16 @@ TEST(ExpertCache, TheLinkAndTheCpuEndTogether) {
   EXPECT_EQ(ops::link_share(1, {.cpu_cost = 1.2F, .head_start = 0.5F}), 0);
   EXPECT_EQ(ops::link_share(9, {}), 0);
   EXPECT_EQ(ops::link_share(99, {.cpu_cost = 1e6F}), ops::kMaxFetches);
+}
+
+TEST(ExpertCache, GuessesEachRowsBestAbsentExpertsFirstAndOnce) {
+  constexpr std::int32_t kNo = ops::kAbsent;
+  const std::int32_t ids[] = {7, 3, 5, 4, 7, 9};
+  const std::int32_t places[] = {kNo, 0, kNo, kNo, kNo, kNo};
+  ops::Guesses guesses;
+  ops::choose_guesses(ids, places, 2, 3, guesses);
+  EXPECT_THAT(std::vector(guesses.experts, guesses.experts + guesses.count),
+              testing::ElementsAre(7, 4, 5, 9));
 }
 
 TEST(ExpertCache, MissesATenthLessOftenThanLru) {

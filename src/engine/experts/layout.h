@@ -28,8 +28,10 @@ struct ExpertShape {
   [[nodiscard]] std::int64_t largest_record() const;
   /// Of all the experts of the first `count` layers.
   [[nodiscard]] std::int64_t layer_bytes(int count) const;
-  /// The room for Offload::Generated::spare.
-  [[nodiscard]] std::int64_t spare_bytes() const { return ops::kMaxFetches * largest_record(); }
+  /// The room for Offload::Generated::spare, and then its `guess_room`.
+  [[nodiscard]] std::int64_t spare_bytes() const {
+    return (ops::kMaxFetches + ops::kMaxGuesses) * largest_record();
+  }
 
   /// Slot i is made for layer i mod layers, so any stretch of slots suits all layers alike.
   [[nodiscard]] std::int64_t slot_bytes(int slots) const;

@@ -43,6 +43,7 @@ Offloader::Directory::Directory(const ExpertShape& shape, int rows, std::byte* m
   model::Arena arena(memory);
   places = arena.take<std::int32_t>(shape.keys());
   orders = arena.take<ops::Orders>(shape.layers());
+  guesses = arena.take<ops::Guesses>(shape.layers());
   released = arena.take<std::int32_t>(1);
   told_bytes = arena.bytes();
   journal = arena.take<ops::Outcome>(std::int64_t{shape.layers()} * rows * shape.used);
@@ -174,6 +175,7 @@ void Offloader::give_orders(int rows) {
   }
   cache_.offer({on_host_.orders, shape_.record_bytes.size()}, is_in_pass_ ? 0 : rows * shape_.used);
   std::ranges::copy(cache_.places(), on_host_.places);
+  std::fill_n(on_host_.guesses, shape_.layers(), ops::Guesses{});
   *on_host_.released = 0;
   card_.upload(on_card_.places, on_host_.places, on_host_.told_bytes);
 }
@@ -210,9 +212,10 @@ void Offloader::serve_step(int rows, std::int64_t pages_end, std::int64_t slots_
 }
 
 void Offloader::settle(int rows, double seconds) {
-  const std::int64_t fetched_before = traffic_.link.bytes;
+  const auto fetched = [&] { return traffic_.link.bytes + traffic_.guessed.bytes; };
+  const std::int64_t fetched_before = fetched();
   const std::size_t picks = std::size_t{1} * rows * shape_.used;
-  Traffic::Tally* const tallies[] = {&traffic_.cache, &traffic_.link, &traffic_.cpu};
+  Traffic::Tally* const tallies[] = {&traffic_.cache, &traffic_.link, &traffic_.cpu, &traffic_.guessed};
   for (int layer = 0; layer < shape_.layers(); ++layer) {
     const std::span journal(on_host_.journal + layer * picks, picks);
     cache_.settle(layer, journal);
@@ -224,10 +227,14 @@ void Offloader::settle(int rows, double seconds) {
     }
   }
   const double idle_bytes =
-      seconds * link_bytes_per_second_ - static_cast<double>(traffic_.link.bytes - fetched_before);
+      seconds * link_bytes_per_second_ - static_cast<double>(fetched() - fetched_before);
   admission_bytes_ = store_.pinned_layers() < shape_.layers()
                          ? kUnpinnedAdmissions * shape_.largest_record()
                          : static_cast<std::int64_t>(kAdmissionShare * idle_bytes);
+}
+
+bool Offloader::wants_guess(int layer) const {
+  return !placement_.cpu_share && layer + 1 < shape_.layers() && store_.pinned(layer + 1) != nullptr;
 }
 
 void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
@@ -235,6 +242,8 @@ void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
     hand_off_.await_idle();  // A step before this layer may have failed.
     return streamer_.run(step, layer, op);
   }
+  const int next = std::min(layer + 1, shape_.layers() - 1);
+  const auto place_of = [](std::int64_t byte) { return static_cast<std::int32_t>(byte / ops::kPlaceBytes); };
   const ops::Offload offload{
       .mailbox = mailbox_,
       .generated = {.layer = layer,
@@ -244,7 +253,11 @@ void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
                     .records = reinterpret_cast<const std::uint8_t*>(store_.pinned(layer)),
                     .record_bytes = static_cast<int>(shape_.record_bytes[layer]),
                     .pool = reinterpret_cast<std::uint8_t*>(pool_),
-                    .spare = static_cast<std::int32_t>(spare_start() / ops::kPlaceBytes),
+                    .spare = place_of(spare_start()),
+                    .guess_room = place_of(spare_start() + ops::kMaxFetches * shape_.largest_record()),
+                    .guesses = on_card_.guesses + layer,
+                    .next_records = reinterpret_cast<const std::uint8_t*>(store_.pinned(next)),
+                    .next_record_bytes = static_cast<int>(shape_.record_bytes[next]),
                     .journal = on_card_.journal + std::ptrdiff_t{layer} * step.size * shape_.used,
                     .released = on_card_.released}};
   ops::Experts located = op;

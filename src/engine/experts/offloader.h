@@ -42,6 +42,7 @@ class Offloader final : public model::ExpertSource {
   /// Serves the step of generated rows that `start` queues. On return the card has finished.
   void serve_step(int rows, std::int64_t pages_end, std::int64_t slots_start, FunctionRef<void()> start);
 
+  [[nodiscard]] bool wants_guess(int layer) const override;
   void run(const ops::Step& step, int layer, const ops::Experts& op) override;
 
   [[nodiscard]] const ExpertShape& shape() const { return shape_; }
@@ -57,6 +58,7 @@ class Offloader final : public model::ExpertSource {
 
     std::int32_t* places;
     ops::Orders* orders;
+    ops::Guesses* guesses;
     std::int32_t* released;
     std::int64_t told_bytes;
     ops::Outcome* journal;  ///< [layers, picks]

@@ -36,6 +36,7 @@ struct Traffic {
   Tally cache;
   Tally link;
   Tally cpu;
+  Tally guessed;   ///< Over the link too, but before the layer asked for them.
   Tally admitted;  ///< Brought to the cache beside the steps.
 };
 

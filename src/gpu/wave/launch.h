@@ -14,6 +14,7 @@ struct Launch {
   int shared_bytes = 0;
   /// Leaves the first-level cache all that shared memory does not need. Its size bounds the loads in flight.
   bool wants_cache = false;
+  bool is_aside = false;  ///< See Stream::fork.
 };
 
 }  // namespace varve::gpu

@@ -1,4 +1,5 @@
-// Words in staging memory, by which a running kernel and the host order their other reads and writes there.
+// Words by which a running kernel orders its other reads and writes with the host, or with a kernel beside
+// it.
 #pragma once
 
 #include "gpu/wave/wave.h"
@@ -36,6 +37,20 @@ VARVE_DEVICE std::uint32_t await_host(std::uint32_t* word, std::uint32_t least) 
 #endif
   }
   return seen;
+}
+
+/// A word of the card's memory that another kernel may be changing.
+VARVE_DEVICE std::int32_t peek(const std::int32_t* word) {
+  return *static_cast<const volatile std::int32_t*>(word);
+}
+
+/// Adds 1 for the wave. A kernel that starts after the sum was seen also sees what the wave wrote before.
+VARVE_DEVICE void count_wave(std::int32_t* word) {
+#ifndef VARVE_SIMULATOR
+  __threadfence();
+#endif
+  sync_wave();
+  if (lane() == 0) atomic_add(word, 1);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::wave

@@ -58,6 +58,11 @@ class Stream {
 #endif
   }
 
+  /// Kernels that are launched aside have a queue of their own. It follows what was queued here before the
+  /// last `fork`, and nothing here waits for it until `join`.
+  void fork();
+  void join();
+
   /// Records what `work` queues, without running it. The result queues all of that again.
   std::function<void()> record(FunctionRef<void()> work);
 

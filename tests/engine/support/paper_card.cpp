@@ -35,7 +35,8 @@ void PaperCard::confine(std::int64_t begin, std::int64_t end) {
   });
 }
 
-int PaperCard::step(std::span<const std::int32_t> ids, std::int64_t admission_bytes) {
+int PaperCard::step(std::span<const std::int32_t> ids, std::int64_t admission_bytes,
+                    std::span<const std::int32_t> likely_ids) {
   const int picks = static_cast<int>(ids.size()) / shape_.layers();
   cache_.arrive(admissions_);
   admissions_ = cache_.admit(admission_bytes);
@@ -53,16 +54,23 @@ int PaperCard::step(std::span<const std::int32_t> ids, std::int64_t admission_by
     const std::int32_t* own_ids = &ids[std::size_t{1} * layer * picks];
     std::vector<std::int32_t> own_places(places.begin() + first_key,
                                          places.begin() + first_key + shape_.experts);
+    ops::Guesses guesses;
+    if (!likely_ids.empty()) {
+      const auto likely = likely_ids.subspan(std::size_t{1} * layer * picks, picks);
+      std::ranges::transform(likely, located.begin(), [&](std::int32_t id) { return own_places[id]; });
+      ops::choose_guesses(likely.data(), located.data(), picks / shape_.used, shape_.used, guesses);
+    }
     ops::Dispatch result{};
     ops::dispatch({.layer = layer,
                    .places = places.data(),
                    .record_bytes = static_cast<int>(shape_.record_bytes[layer]),
                    .spare = spare_,
                    .journal = journal.data()},
-                  orders_[layer], shape_.experts, own_places.data(), own_ids, picks, result, located.data(),
-                  errands.data());
-    for (const auto& [expert, place] : std::span(result.fetches, result.fetch_count))
-      write(place, first_key + expert);
+                  orders_[layer], guesses, shape_.experts, own_places.data(), own_ids, picks, result,
+                  located.data(), errands.data());
+    is_sound_ &= result.fetch_count <= ops::kMaxFetches;
+    for (const auto& [expert, place, guess] : std::span(result.fetches, result.fetch_count))
+      write(place, first_key + (guess == ops::kAbsent ? expert : guesses.experts[guess]));
 
     int next_errand = 0;
     for (int pick = 0; pick < picks; ++pick) {

@@ -15,9 +15,10 @@ class PaperCard {
   /// `cpu_cost` is that of ops::Orders, for every layer.
   PaperCard(const engine::ExpertShape& shape, int slots, bool per_layer, float cpu_cost);
 
-  /// A step whose picks are `ids`, [layers, picks], with room for `admission_bytes` beside it. Returns its
-  /// misses.
-  int step(std::span<const std::int32_t> ids, std::int64_t admission_bytes);
+  /// A step whose picks are `ids`, [layers, picks], with room for `admission_bytes` beside it. It guesses
+  /// from `likely_ids`, which are alike. Returns its misses.
+  int step(std::span<const std::int32_t> ids, std::int64_t admission_bytes,
+           std::span<const std::int32_t> likely_ids = {});
   /// Others then overwrite the rest of the pool.
   void confine(std::int64_t begin, std::int64_t end);
 

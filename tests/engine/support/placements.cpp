@@ -123,13 +123,16 @@ void expect_same_bits_wherever_experts_are(const std::filesystem::path& path,
   EXPECT_GT(
       std::min({shared.cache.experts, shared.link.experts, shared.cpu.experts, shared.admitted.experts}), 0);
 
+  EXPECT_GT(
+      check("a quarter cached, misses guessed", cached(path, capacity, shape.keys() / 4)).guessed.experts, 0);
+
   engine::Placement few = cached(path, capacity, shape.keys() / 4, roomy);
   few.per_layer = true;
   few.layers_in_ram = 1;
   check("a quarter cached by layers, mostly from the file, in passes of several chunks", few);
 
   const engine::Traffic all = check("all cached", cached(path, capacity, shape.keys(), roomy));
-  EXPECT_EQ(all.link.experts + all.cpu.experts, 0);
+  EXPECT_EQ(all.link.experts + all.cpu.experts + all.guessed.experts, 0);
 }
 
 }  // namespace varve::test

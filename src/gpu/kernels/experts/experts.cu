@@ -90,8 +90,9 @@ void multiply_generated(Context& context, int rows, const ops::Experts& op, cons
   const Matvec down[] = {product_of(routed.down[0], routed.hidden, picks, true),
                          product_of(shared.down[0], shared.hidden)};
   launch_matvecs(context, rows, down);
-  if (op.offload != nullptr)
-    collect_errands(context, rows, op, served.errands, nullptr, routed.down[0].output);
+  if (op.offload == nullptr) return;
+  guess_ahead(context, op);
+  collect_errands(context, rows, op, served.errands, nullptr, routed.down[0].output);
 }
 
 Grouping group_picks(Context& context, int rows, const ops::Experts& op, const Stages& routed) {

@@ -14,6 +14,12 @@ constexpr int kThreads = 256;
 /// These keep the link full. More loads in flight would only make the hand-off queue behind them.
 constexpr int kFetchBlocks = 48;
 constexpr int kFetchBatch = 4;
+/// These move guessed records within the card.
+constexpr int kMoveBlocks = 88;
+/// Fewer leave the link part idle, and more delay the CPU's answer, which queues behind their loads.
+constexpr int kGuessBlocks = 16;
+/// Not the second, which gfx906 runs as one with the first.
+constexpr int kGuessWave = 2;
 constexpr int kMostCollectBlocks = 64;
 constexpr int kMostCollectThreads = 1024;
 
@@ -22,36 +28,69 @@ struct Misses {
   ops::Mailbox mailbox;
   int experts;
   int picks;
+  int used;
   int input_quads;
   const std::int32_t* ids;
+  const std::int32_t* next_ids;
   const float* input;
   ops::Dispatch* dispatch;
   std::int32_t* places;
   ops::Errand* errands;
 };
 
-/// The picks' ids follow it.
+/// The picks' ids follow it, and then the next layer's with their places.
 struct Shared {
   ops::Orders orders;
+  ops::Guesses arrived;
+  ops::Guesses next;
   std::int32_t places[ops::Routing::kMaxExperts];
 };
 
-/// One thread decides, from shared memory. All but the ids are there before the router ends.
+/// For one wave. Stops the layer's guesses, and lists those that are whole.
+VARVE_DEVICE void close_guesses(const Misses& misses, ops::Guesses& arrived) {
+  ops::Guesses& guesses = *misses.layer.guesses;
+  const int guess = wave::lane() % ops::kMaxGuesses;
+  arrived.experts[guess] = guesses.experts[guess];
+  const bool is_whole = wave::peek(&guesses.copied[guess]) == kGuessBlocks * kThreads / wave::kLanes;
+  const std::uint32_t whole = wave::ballot(is_whole && wave::lane() == guess);
+  arrived.count = wave::count_bits(whole & ~(whole + 1));
+  guesses.is_too_late = 1;
+}
+
+/// One thread decides, from shared memory, and another guesses. All but the ids are there before the router
+/// ends.
 VARVE_KERNEL(kThreads, 1) void dispatch_picks(Misses misses) {
+  const ops::Offload::Generated& layer = misses.layer;
   Shared& shared = *wave::shared<Shared>();
   auto* ids = reinterpret_cast<std::int32_t*>(&shared + 1);
+  std::int32_t* next_ids = ids + misses.picks;
+  std::int32_t* next_places = next_ids + misses.picks;
   for (int expert = wave::thread(); expert < misses.experts; expert += kThreads)
-    shared.places[expert] = misses.layer.places[misses.layer.layer * misses.experts + expert];
+    shared.places[expert] = layer.places[layer.layer * misses.experts + expert];
   if (wave::thread() < static_cast<int>(sizeof(ops::Orders) / 4)) {
     reinterpret_cast<std::int32_t*>(&shared.orders)[wave::thread()] =
-        reinterpret_cast<const std::int32_t*>(misses.layer.orders)[wave::thread()];
+        reinterpret_cast<const std::int32_t*>(layer.orders)[wave::thread()];
   }
   wave::await_inputs();
-  for (int pick = wave::thread(); pick < misses.picks; pick += kThreads) ids[pick] = misses.ids[pick];
+  if (wave::index() == 0) {
+    for (int pick = wave::lane(); pick < misses.picks; pick += wave::kLanes) ids[pick] = misses.ids[pick];
+  } else if (wave::index() == kGuessWave && misses.next_ids != nullptr) {
+    for (int pick = wave::lane(); pick < misses.picks; pick += wave::kLanes) {
+      next_ids[pick] = misses.next_ids[pick];
+      next_places[pick] = layer.places[(layer.layer + 1) * misses.experts + next_ids[pick]];
+    }
+  } else if (wave::index() == kGuessWave + 1) {
+    close_guesses(misses, shared.arrived);
+  }
   wave::sync_block();
-  if (wave::thread() > 0) return;
-  ops::dispatch(misses.layer, shared.orders, misses.experts, shared.places, ids, misses.picks,
-                *misses.dispatch, misses.places, misses.errands);
+  if (wave::thread() == 0) {
+    ops::dispatch(layer, shared.orders, shared.arrived, misses.experts, shared.places, ids, misses.picks,
+                  *misses.dispatch, misses.places, misses.errands);
+  } else if (wave::thread() == kGuessWave * wave::kLanes && misses.next_ids != nullptr) {
+    shared.next = {};
+    ops::choose_guesses(next_ids, next_places, misses.picks / misses.used, misses.used, shared.next);
+    layer.guesses[1] = shared.next;
+  }
 }
 
 VARVE_DEVICE void post_errands(const Misses& misses) {
@@ -68,31 +107,64 @@ VARVE_DEVICE void post_errands(const Misses& misses) {
   if (misses.layer.is_last && wave::thread() == 0) wave::signal_host(&signals.ended, 1);
 }
 
-/// The first block tells the CPU of its share, while the others copy the link's.
+/// The part of a record that falls to one of `blocks` blocks. Gives up once `stop` is set, if there is one.
+VARVE_DEVICE bool copy_record(std::uint8_t* target, const std::uint8_t* source, int bytes, int block,
+                              int blocks, const std::int32_t* stop = nullptr) {
+  auto* to = reinterpret_cast<wave::Piece*>(target);
+  const auto* from = reinterpret_cast<const wave::Piece*>(source);
+  const int pieces = bytes / wave::kCopyBytes;
+  const int stride = blocks * kThreads;
+  bool is_stopped = false;
+  for (int first = block * kThreads + wave::thread(); first < pieces; first += kFetchBatch * stride) {
+    if (is_stopped) return false;
+    is_stopped = stop != nullptr && wave::peek(stop) != 0;
+    wave::Piece held[kFetchBatch] = {};
+    VARVE_UNROLL
+    for (int j = 0; j < kFetchBatch; ++j) {
+      if (first + j * stride < pieces) held[j] = from[first + j * stride];
+    }
+    VARVE_UNROLL
+    for (int j = 0; j < kFetchBatch; ++j) {
+      if (first + j * stride < pieces) to[first + j * stride] = held[j];
+    }
+  }
+  return !is_stopped;
+}
+
+VARVE_DEVICE std::uint8_t* at_place(const ops::Offload::Generated& layer, std::int32_t place) {
+  return layer.pool + std::int64_t{place} * ops::kPlaceBytes;
+}
+
+/// The first block tells the CPU of its share. The next copy the link's, and the last move the guessed ones.
 VARVE_KERNEL(kThreads, 1) void fetch_records(Misses misses) {
   wave::await_inputs();
   if (wave::block_x() == 0) return post_errands(misses);
 
-  constexpr int kStride = kFetchBlocks * kThreads;
-  const int pieces = misses.layer.record_bytes / wave::kCopyBytes;
+  const std::int64_t bytes = misses.layer.record_bytes;
+  const bool moves = wave::block_x() > kFetchBlocks;
   for (int i = 0; i < misses.dispatch->fetch_count; ++i) {
     const ops::Dispatch::Fetch fetch = misses.dispatch->fetches[i];
-    const auto* from =
-        reinterpret_cast<const wave::Piece*>(misses.layer.records) + std::int64_t{fetch.expert} * pieces;
-    auto* to =
-        reinterpret_cast<wave::Piece*>(misses.layer.pool + std::int64_t{fetch.place} * ops::kPlaceBytes);
-    for (int first = (wave::block_x() - 1) * kThreads + wave::thread(); first < pieces;
-         first += kFetchBatch * kStride) {
-      wave::Piece held[kFetchBatch] = {};
-      VARVE_UNROLL
-      for (int j = 0; j < kFetchBatch; ++j) {
-        if (first + j * kStride < pieces) held[j] = from[first + j * kStride];
-      }
-      VARVE_UNROLL
-      for (int j = 0; j < kFetchBatch; ++j) {
-        if (first + j * kStride < pieces) to[first + j * kStride] = held[j];
-      }
-    }
+    if (moves != (fetch.guess != ops::kAbsent)) continue;
+    copy_record(at_place(misses.layer, fetch.place),
+                moves ? at_place(misses.layer, misses.layer.guess_room) + fetch.guess * bytes
+                      : misses.layer.records + fetch.expert * bytes,
+                misses.layer.record_bytes, wave::block_x() - 1 - (moves ? kFetchBlocks : 0),
+                moves ? kMoveBlocks : kFetchBlocks);
+  }
+}
+
+/// It runs aside, and nothing waits for a record that is not whole in time.
+VARVE_KERNEL(kThreads, 1) void fetch_guesses(ops::Offload::Generated layer) {
+  wave::await_inputs();
+  ops::Guesses& guesses = layer.guesses[1];
+  const std::int64_t bytes = layer.next_record_bytes;
+  for (int guess = 0; guess < guesses.count; ++guess) {
+    const bool is_whole =
+        copy_record(at_place(layer, layer.guess_room) + guess * bytes,
+                    layer.next_records + guesses.experts[guess] * bytes, layer.next_record_bytes,
+                    wave::block_x(), kGuessBlocks, &guesses.is_too_late);
+    if (wave::ballot(!is_whole) != 0) return;
+    wave::count_wave(&guesses.copied[guess]);
   }
 }
 
@@ -131,18 +203,29 @@ Served serve_misses(Context& context, int rows, const ops::Experts& op) {
                       .mailbox = op.offload->mailbox,
                       .experts = op.routed.gate.count,
                       .picks = picks,
+                      .used = op.routing.used,
                       .input_quads = rows * op.routed.gate.columns / 4,
                       .ids = op.routing.ids,
+                      .next_ids = op.next_ids,
                       .input = op.input,
                       .dispatch = context.scratch<ops::Dispatch>(1),
                       .places = context.scratch<std::int32_t>(picks),
                       .errands = context.scratch<ops::Errand>(picks)};
-  const auto shared_bytes = static_cast<int>(sizeof(Shared) + picks * sizeof(std::int32_t));
+  const auto shared_bytes = static_cast<int>(sizeof(Shared) + 3 * picks * sizeof(std::int32_t));
   context.stream.launch(dispatch_picks, {{1}, kThreads, shared_bytes}, misses);
-  context.stream.launch(fetch_records, {{1 + kFetchBlocks}, kThreads}, misses);
+  context.stream.launch(fetch_records, {{1 + kFetchBlocks + kMoveBlocks}, kThreads}, misses);
+  if (op.next_ids != nullptr) context.stream.fork();
   return {
       misses.places,
       {&misses.dispatch->errand_count, misses.errands, static_cast<std::uint32_t>(misses.layer.layer + 1)}};
+}
+
+void guess_ahead(Context& context, const ops::Experts& op) {
+  const ops::Offload::Generated& layer = op.offload->generated;
+  if (op.next_ids != nullptr)
+    context.stream.launch(fetch_guesses, {.blocks = {kGuessBlocks}, .threads = kThreads, .is_aside = true},
+                          layer);
+  if (layer.is_last) context.stream.join();
 }
 
 void collect_errands(Context& context, int rows, const ops::Experts& op, const Errands& errands,

@@ -17,7 +17,8 @@ constexpr int kMostRows = 1024;
 constexpr int kBlockRows = 4;
 
 struct Arguments {
-  ops::Projection projections[2];
+  ops::Projection projections[3];
+  int first_blocks[3];
   const float* input;
   int rows;
 };
@@ -28,10 +29,10 @@ VARVE_KERNEL(kMostThreads, 2)
 void multiply_narrow(VARVE_ARGUMENT(Arguments) argument) {
   constexpr int kSums = kBatch * kBlockRows;
   const Arguments& arguments = wave::in_place(argument);
-  const int first_blocks = ceil_div(arguments.projections[0].weights.rows, kBlockRows);
-  const bool is_second = wave::block_x() >= first_blocks;
-  const auto& [matrix, output] = arguments.projections[is_second ? 1 : 0];
-  const int first_row = (wave::block_x() - (is_second ? first_blocks : 0)) * kBlockRows;
+  const int index = (wave::block_x() >= arguments.first_blocks[1] ? 1 : 0) +
+                    (wave::block_x() >= arguments.first_blocks[2] ? 1 : 0);
+  const auto& [matrix, output] = arguments.projections[index];
+  const int first_row = (wave::block_x() - arguments.first_blocks[index]) * kBlockRows;
   const int column = std::min(wave::thread() * kOctetValues, matrix.columns - kOctetValues);
   Octet weights[kBlockRows];
   VARVE_UNROLL
@@ -86,8 +87,10 @@ void launch_narrow(Context& context, int rows, const float* input,
   Arguments arguments{.input = input, .rows = rows};
   std::ranges::copy(projections, arguments.projections);
   int blocks = 0;
-  for (const ops::Projection& projection : projections)
+  for (int i = 0; const ops::Projection& projection : arguments.projections) {
+    arguments.first_blocks[i++] = blocks;
     blocks += ceil_div(projection.weights.rows, kBlockRows);
+  }
   const int batch = rows == 1 ? 1 : 4;
   const int threads = round_up(projections[0].weights.columns / kOctetValues, wave::kLanes);
   context.stream.launch(batch == 1 ? multiply_narrow<1> : multiply_narrow<4>,

@@ -4,6 +4,7 @@
 #include <string>
 #include <type_traits>
 #include <unordered_set>
+#include <utility>
 
 #include "gpu/wave/card/runtime.h"
 
@@ -18,11 +19,25 @@ struct Stream::State {
   int index = 0;
   bool overlaps_kernels = false;
   VARVE_RUNTIME(Stream_t) stream = nullptr;
+  VARVE_RUNTIME(Stream_t) aside = nullptr;
+  bool is_forked = false;
   Shared<VARVE_RUNTIME(Event_t)> mark;
   std::unordered_set<const void*> prepared_kernels;
 
   /// The current card belongs to the calling thread, which may change between calls.
   void select() const { check(VARVE_RUNTIME(SetDevice)(index), "open the card"); }
+
+  void order(VARVE_RUNTIME(Stream_t) first, VARVE_RUNTIME(Stream_t) second) {
+    select();
+    if (!mark) {
+      VARVE_RUNTIME(Event_t) event = nullptr;
+      check(VARVE_RUNTIME(EventCreateWithFlags)(&event, VARVE_RUNTIME(EventDisableTiming)),
+            "create an event");
+      mark.reset(event, VARVE_RUNTIME(EventDestroy));
+    }
+    check(VARVE_RUNTIME(EventRecord)(mark.get(), first), "order its queues");
+    check(VARVE_RUNTIME(StreamWaitEvent)(second, mark.get(), 0), "order its queues");
+  }
 };
 
 Stream::Stream(int index, Role /*role*/) : state_(std::make_unique<State>()) {
@@ -36,11 +51,13 @@ Stream::Stream(int index, Role /*role*/) : state_(std::make_unique<State>()) {
   properties_ = {card.name, card.multiProcessorCount, static_cast<int>(shared_bytes)};
   state_->index = index;
   state_->select();
-  check(VARVE_RUNTIME(StreamCreateWithFlags)(&state_->stream, VARVE_RUNTIME(StreamNonBlocking)),
-        "create a stream");
+  for (auto* stream : {&state_->stream, &state_->aside})
+    check(VARVE_RUNTIME(StreamCreateWithFlags)(stream, VARVE_RUNTIME(StreamNonBlocking)), "create a stream");
 }
 
-Stream::~Stream() { std::ignore = VARVE_RUNTIME(StreamDestroy)(state_->stream); }
+Stream::~Stream() {
+  for (auto* stream : {state_->stream, state_->aside}) std::ignore = VARVE_RUNTIME(StreamDestroy)(stream);
+}
 
 ops::DeviceMemory Stream::memory() const {
   std::size_t free = 0;
@@ -91,7 +108,7 @@ void Stream::enqueue(const Launch& shape, const void* kernel, const void* argume
   state_->select();
   void* list[] = {const_cast<void*>(arguments)};
   check(hipLaunchKernel(kernel, dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z), dim3(shape.threads),
-                        list, shape.shared_bytes, state_->stream),
+                        list, shape.shared_bytes, shape.is_aside ? state_->aside : state_->stream),
         "start a kernel");
 }
 #else
@@ -111,9 +128,9 @@ void Stream::enqueue(const Launch& shape, const void* kernel, const void* argume
   const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z),
                                   .blockDim = dim3(shape.threads),
                                   .dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes),
-                                  .stream = state_->stream,
+                                  .stream = shape.is_aside ? state_->aside : state_->stream,
                                   .attrs = &overlap,
-                                  .numAttrs = state_->overlaps_kernels ? 1U : 0U};
+                                  .numAttrs = state_->overlaps_kernels && !shape.is_aside ? 1U : 0U};
   void* list[] = {const_cast<void*>(arguments)};
   check(cudaLaunchKernelExC(&config, kernel, list), "start a kernel");
 }
@@ -127,6 +144,7 @@ std::function<void()> Stream::record(FunctionRef<void()> work) {
   try {
     work();
   } catch (...) {
+    state_->is_forked = false;
     if (VARVE_RUNTIME(StreamEndCapture)(state_->stream, &graph) == VARVE_RUNTIME(Success))
       std::ignore = VARVE_RUNTIME(GraphDestroy)(graph);
     throw;
@@ -141,16 +159,16 @@ std::function<void()> Stream::record(FunctionRef<void()> work) {
   };
 }
 
-void Stream::follow(Stream& other) {
-  state_->select();
-  if (!state_->mark) {
-    VARVE_RUNTIME(Event_t) mark = nullptr;
-    check(VARVE_RUNTIME(EventCreateWithFlags)(&mark, VARVE_RUNTIME(EventDisableTiming)), "create an event");
-    state_->mark.reset(mark, VARVE_RUNTIME(EventDestroy));
-  }
-  check(VARVE_RUNTIME(EventRecord)(state_->mark.get(), other.state_->stream), "order its queues");
-  check(VARVE_RUNTIME(StreamWaitEvent)(state_->stream, state_->mark.get(), 0), "order its queues");
+void Stream::fork() {
+  state_->order(state_->stream, state_->aside);
+  state_->is_forked = true;
 }
+
+void Stream::join() {
+  if (std::exchange(state_->is_forked, false)) state_->order(state_->aside, state_->stream);
+}
+
+void Stream::follow(Stream& other) { state_->order(other.state_->stream, state_->stream); }
 
 bool Stream::is_idle() {
   const runtime::Status status = VARVE_RUNTIME(StreamQuery)(state_->stream);
@@ -159,6 +177,9 @@ bool Stream::is_idle() {
   return true;
 }
 
-void Stream::finish() { check(VARVE_RUNTIME(StreamSynchronize)(state_->stream), "finish its work"); }
+void Stream::finish() {
+  join();
+  check(VARVE_RUNTIME(StreamSynchronize)(state_->stream), "finish its work");
+}
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -54,6 +54,10 @@ ops::Buffer Stream::pin(std::span<std::byte> host) {
   return {host.data(), [host](std::byte* /*seen*/) { simulated_card.pinnable_bytes += std::ssize(host); }};
 }
 
+// Kernels that are launched aside run at once, as all do.
+void Stream::fork() {}
+void Stream::join() {}
+
 void Stream::follow(Stream& other) { other.finish(); }
 // NOLINTEND(readability-convert-member-functions-to-static)
 
