@@ -55,7 +55,8 @@ void Relay::begin_wave(const Pass& pass, int stage, const Wave& wave, FunctionRe
       pipeline_[stage - 1].finish();
     }
     pipeline_[stage].start(order::TakeChunk{chunk.size}, bytes);
-    if (stage == 0) for_each_row(threads_, chunk.size, [&](int row) { writer_.request(chunk, row); });
+    if (stage == 0 && geometry_.ngrams.present())
+      for_each_row(threads_, chunk.size, [&](int row) { writer_.request(chunk, row); });
     pipeline_[stage].finish();
     between();
   }

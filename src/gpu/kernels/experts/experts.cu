@@ -111,12 +111,12 @@ Grouping group_picks(Context& context, int rows, const ops::Experts& op, const S
 const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Experts& op, const Stages& routed,
                                     const Stages& shared) {
   const bool has_shared = op.shared.present();
-  const bool has_thin = op.routed.present();
-  const bool has_thick = has_thin && rows > ops::kThinRows;
-  const bool hides_sort = has_thin && rows >= kSlowSortRows;
+  const bool has_routed = op.routed.present();
+  const bool has_thick = has_routed && rows > ops::kThinRows;
+  const bool hides_sort = has_routed && rows >= kSlowSortRows;
   const RoundedRows input =
       round_input(context, {op.input}, rows, (has_shared ? op.shared : op.routed).gate.columns);
-  const Grouping groups = has_thin ? group_picks(context, rows, op, routed) : Grouping{};
+  const Grouping groups = has_routed ? group_picks(context, rows, op, routed) : Grouping{};
   const auto thick = [&](const RoundedRows& from, std::span<const ops::Projection> projections,
                          const std::int32_t* input_rows) {
     return Matmul{.input = from,
@@ -137,13 +137,13 @@ const std::int32_t* multiply_prompt(Context& context, int rows, const ops::Exper
                 context,
                 {.input = input, .rows = rows, .projections = shared.gate_up, .runs_beside = hides_sort})
           : RoundedRows{};
-  if (has_thin) launch_matvecs(context, groups.thin_count, gate_up, has_shared && !hides_sort);
+  if (has_routed) launch_matvecs(context, groups.thin_count, gate_up, has_shared && !hides_sort);
   const RoundedRows hidden =
       has_thick ? launch_gated(context, thick(input, routed.gate_up, groups.input_rows)) : RoundedRows{};
 
   const Matvec down[] = {product_of(routed.down[0], routed.hidden, {.tiles = groups.thin_tiles}, true)};
   if (has_shared) launch_matmul(context, {shared_hidden, rows, shared.down});
-  if (has_thin) launch_matvecs(context, groups.thin_count, down, has_shared);
+  if (has_routed) launch_matvecs(context, groups.thin_count, down, has_shared);
   if (has_thick) launch_matmul(context, thick(hidden, routed.down, nullptr));
 
   if (op.offload != nullptr) {

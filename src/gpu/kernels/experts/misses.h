@@ -21,8 +21,8 @@ struct Served {
 /// For generated rows: finds each pick in the cache, or fetches it, or hands it to the CPU.
 Served serve_misses(Context& context, int rows, const ops::Experts& op);
 
-/// Starts the next layer's guesses over the link, behind this layer's misses. It comes after the layer's
-/// products, so that a recording keeps those on its main branch.
+/// Starts the next layer's guesses over the link, behind this layer's misses. After the last layer, it waits
+/// for any that are still under way.
 void guess_ahead(Context& context, const ops::Experts& op);
 
 /// Waits for the CPU, and copies its outputs to `routed`: at each pick's `order`, or at the pick if that is

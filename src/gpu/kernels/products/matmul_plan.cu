@@ -21,11 +21,18 @@ MatmulJob job_for(const Context& context, const ops::Projection& projection) {
           .pitch = matrix.type == quant::Type::F32 ? 0 : staged_pitch(slab_bytes)};
 }
 
+constexpr int most_tile_rows(int waves) { return waves * Panel::kMaxLines / MatmulJobs::kMostWaves; }
+
 /// What a block has.
 struct Shape {
   int waves;
   int tile_rows;
   int stages = 1;
+
+  /// Whether half of them could still copy the tile.
+  [[nodiscard]] bool has_spare_waves() const {
+    return waves > Panel::kWaves && most_tile_rows(waves / 2) >= tile_rows;
+  }
 
   [[nodiscard]] int shared_bytes(const Context& context, std::span<const ops::Projection> projections) const {
     int most = 0;
@@ -37,13 +44,11 @@ struct Shape {
   }
 };
 
-constexpr int most_tile_rows(int waves) { return waves * Panel::kMaxLines / MatmulJobs::kMostWaves; }
-
 /// The largest that fits.
 Shape largest_shape(const Context& context, std::span<const ops::Projection> projections, int waves) {
   Shape shape{waves, most_tile_rows(waves)};
   while (shape.shared_bytes(context, projections) > context.stream.properties().shared_bytes) {
-    if (shape.waves > Panel::kWaves && most_tile_rows(shape.waves / 2) >= shape.tile_rows) {
+    if (shape.has_spare_waves()) {
       shape.waves /= 2;
     } else {
       shape.tile_rows -= Panel::kLineGrain;
@@ -94,7 +99,7 @@ Launch plan_matmul(const Context& context, const Matmul& matmul, MatmulJobs& job
   Shape shape = largest_shape(context, matmul.projections, MatmulJobs::kMostWaves);
   while (matmul.tiles == nullptr) {
     Shape smaller = shape;
-    if (shape.waves > Panel::kWaves && most_tile_rows(shape.waves / 2) >= shape.tile_rows) {
+    if (shape.has_spare_waves()) {
       smaller.waves /= 2;
     } else {
       smaller.tile_rows = shape.tile_rows / 2 / Panel::kLineGrain * Panel::kLineGrain;
