@@ -6,7 +6,6 @@ include(CMakeDependentOption)
 cmake_dependent_option(VARVE_TESTS "Build the tests and the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL}
                        VARVE_PROGRAMS OFF)
 option(VARVE_CUDA "Build the CUDA back end" OFF)
-cmake_dependent_option(VARVE_CUDA_MODULES "Load NVIDIA's driver at run time, and link no CUDA library" OFF VARVE_CUDA OFF)
 option(VARVE_HOPPER "Use the matrix instructions that only Hopper has, on that GPU" ON)
 option(VARVE_HIP "Build the HIP back end, for AMD GPUs" OFF)
 option(VARVE_MPI "Let the program run across hosts, under Open MPI" OFF)
@@ -16,6 +15,7 @@ set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined 
 
 include(cmake/Options.cmake)
 include(cmake/GpuSources.cmake)
+include(cmake/GpuModules.cmake)
 include(cmake/UnityBatches.cmake)
 
 # Each layer may include only those before it.

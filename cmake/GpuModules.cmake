@@ -5,17 +5,22 @@
 # So the host's code can be for Windows, which the GPU's compilers cannot build for on Linux.
 
 set(VARVE_KERNELS_FROM "" CACHE PATH "A build folder with the same options for GPUs, whose images this build takes")
-set(images_folder ${CMAKE_CURRENT_BINARY_DIR})
-if(VARVE_KERNELS_FROM)
-  cmake_path(RELATIVE_PATH images_folder BASE_DIRECTORY ${PROJECT_BINARY_DIR})
-  cmake_path(ABSOLUTE_PATH images_folder BASE_DIRECTORY ${VARVE_KERNELS_FROM})
-elseif(VARVE_HIP OR VARVE_CUDA_MODULES)
+if((VARVE_CUDA OR VARVE_HIP) AND NOT VARVE_KERNELS_FROM)
   # A cross compiler's tools have a prefix.
   string(REGEX REPLACE "(nm)$" c++filt demangler "${CMAKE_NM}")
   find_program(VARVE_DEMANGLER NAMES ${demangler} c++filt llvm-cxxfilt REQUIRED)
 endif()
 set(list_kernels ${CMAKE_COMMAND} -DDEMANGLER=${VARVE_DEMANGLER})
 set(list_kernels_script ${CMAKE_CURRENT_LIST_DIR}/ListKernels.cmake)
+
+# Sets images_folder to where the images of the current folder's modules lie.
+macro(varve_find_images)
+  set(images_folder ${CMAKE_CURRENT_BINARY_DIR})
+  if(VARVE_KERNELS_FROM)
+    cmake_path(RELATIVE_PATH images_folder BASE_DIRECTORY ${PROJECT_BINARY_DIR})
+    cmake_path(ABSOLUTE_PATH images_folder BASE_DIRECTORY ${VARVE_KERNELS_FROM})
+  endif()
+endmacro()
 
 # varve_embed_module(SOURCES_VARIABLE FILE TARGET DEFINITIONS ARCHITECTURE=IMAGE...) adds the host's side of the file of
 # kernels FILE, whose namespace is TARGET.
@@ -65,7 +70,7 @@ const bool kIsModuleAdded = add_module(kModule);
   set(${result} ${${result}} ${data} ${host} PARENT_SCOPE)
 endfunction()
 
-if(VARVE_CUDA_MODULES)
+if(VARVE_CUDA)
   include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
 endif()
 if(VARVE_HIP)

@@ -18,11 +18,3 @@ function(varve_amd_source generation output)
   list(FILTER gpu_kernels EXCLUDE REGEX "/(attend_gathering|attend_decode|attend_prefill|${unused_product})\\.cu$")
   varve_join(${output} ${gpu_kernels} ${gpu_host_sources} ${ARGN})
 endfunction()
-
-# varve_find_cuda_headers(RESULT FOLDER...) gives the flags with which the host's compiler finds a toolkit's headers
-# before any other toolkit's. A distribution's share their folder with the system's C library, so they must come last.
-function(varve_find_cuda_headers result)
-  list(TRANSFORM ARGN PREPEND -isystem)
-  list(TRANSFORM ARGN REPLACE "^-isystem/usr/include$" -idirafter/usr/include)
-  set(${result} ${ARGN} PARENT_SCOPE)
-endfunction()

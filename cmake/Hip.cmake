@@ -38,6 +38,7 @@ endif()
 
 # varve_hip_module(SOURCES_VARIABLE GENERATION) makes a module of the file gfxGENERATION.hip in the build folder.
 function(varve_hip_module result generation)
+  varve_find_images()
   set(stem ${images_folder}/gfx${generation})
   set(definitions VARVE_AMD=${generation} VARVE_TARGET=on_gfx${generation})
   list(TRANSFORM definitions PREPEND -D OUTPUT_VARIABLE define)

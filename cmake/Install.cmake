@@ -87,11 +87,6 @@ find_package(Threads REQUIRED)
 set(layers "")
 set(others "")
 varve_collect_links(varve_engine)
-if(varve_links_cuda)
-  find_library(VARVE_CUDA_RUNTIME cudart_static HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES}
-               ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
-  list(APPEND others ${VARVE_CUDA_RUNTIME} -lrt)
-endif()
 list(REMOVE_DUPLICATES others)
 
 set(links "")

@@ -42,21 +42,6 @@ elseif(VARVE_SANITIZE)
   add_link_options(-fsanitize=${VARVE_SANITIZE})
 endif()
 
-set(varve_nvcc_flags --fmad=false --expt-relaxed-constexpr)
-# Hopper's own matrix instructions need the target with the "a".
-if(VARVE_CUDA AND VARVE_HOPPER)
-  list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90(-real)?$" "90a-real")
-endif()
-
-if(VARVE_CUDA AND NOT VARVE_CUDA_MODULES)
-  set(varve_links_cuda ON)
-  enable_language(CUDA)
-  set(CMAKE_CUDA_STANDARD 20)
-  set(CMAKE_CUDA_FLAGS_RELEASE "-O3")
-  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${varve_nvcc_flags}>")
-endif()
-
 # varve_layer(NAME SOURCES ... [USES ...] [PRIVATE ...]) declares the static library varve_NAME.
 function(varve_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")

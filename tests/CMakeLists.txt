@@ -52,7 +52,7 @@ foreach(list ${lists})
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
-if(VARVE_CUDA_MODULES AND VARVE_HIP)
+if(VARVE_CUDA AND VARVE_HIP)
   add_subdirectory(gpu/modules)
 endif()
 

@@ -28,7 +28,7 @@ module_options() {
   ensure_rocm
   cuda_options "$nvcc" "$1"
   hip_options "$rocm" "$hip_clang" "$2"
-  options+=(-DVARVE_CUDA_MODULES=ON -DCMAKE_CUDA_FLAGS=--threads=0)
+  options+=(-DCMAKE_CUDA_FLAGS=--threads=0)
 }
 
 # The RTX 20 to 50 series, the A100 and the H100, and PTX for all other GPUs from the H100 on. Then every AMD GPU that
@@ -38,5 +38,5 @@ options_for_every_gpu() {
     "gfx906;gfx1030;gfx1031;gfx1032;gfx1034;gfx1100;gfx1101;gfx1102;gfx1103;gfx1150;gfx1151;gfx1152;gfx1200;gfx1201"
 }
 
-# With the H100, these GPUs take every branch that the kernels have for a GPU.
-options_for_sample_gpus() { module_options "75-real;120-real" "gfx906;gfx1030;gfx1100;gfx1201"; }
+# These GPUs take every branch that the kernels have for a GPU.
+options_for_sample_gpus() { module_options "75-real;90-real;120-real" "gfx906;gfx1030;gfx1100;gfx1201"; }

@@ -20,21 +20,14 @@ records_in_use() {
   done
 }
 
-add_licences() {
-  local records
-  records=$(records_in_use)
-  add_common_licences "$records"
-  [[ $(setting VARVE_CUDA) != ON || $(setting VARVE_CUDA_MODULES) == ON ]] ||
-    echo "NVIDIA's CUDA runtime, linked into varve: the CUDA Toolkit's licence, https://docs.nvidia.com/cuda/eula/"
-}
-
 stage_archive linux
 # GCC's libraries come with their debugging data, which is most of their size.
 find "$tree/lib/varve" -type f \( -name 'libstdc++*' -o -name 'libgcc_s*' \) -exec "$(setting CMAKE_STRIP)" {} +
 # The stub says why ICU's data can go.
 find "$tree/lib/varve" -type f -name 'libicudata.so.78*' -exec "$compiler" -std=c++20 -shared -nostdlib -fPIC \
   -Wl,-soname,libicudata.so.78 "$root/packaging/icu_stub_data.cpp" -o {} \;
-add_licences >"$licences/CONTENTS"
+records=$(records_in_use)
+add_common_licences "$records" >"$licences/CONTENTS"
 tar --create --gzip --sort=name --owner=0 --group=0 --file "$stage/archive" --directory "$stage" "$name"
 mv "$stage/archive" "$folder/$name.tar.gz"
 echo "$folder/$name.tar.gz"

@@ -53,10 +53,10 @@ add_licence() {
   echo "$name $(field "$1" version), build $(field "$1" build) of conda-forge: $licence"
 }
 
-# Prints the records of the GPU makers' libraries of mathematics, which are compiled into a release's kernels.
+# Prints the records of the GPU makers' libraries of mathematics, which are compiled into the kernels.
 device_library_records() {
-  [[ $(setting VARVE_CUDA_MODULES) == ON ]] || return 0
-  grep -lsE '/(libdevice\.10|ocml)\.bc"' {"$(dirname "$(setting CMAKE_CUDA_COMPILER)")/..","$(setting VARVE_ROCM)"}/conda-meta/*.json
+  [[ $(setting VARVE_CUDA) == ON || $(setting VARVE_HIP) == ON ]] || return 0
+  grep -lsE '/(libdevice\.10|ocml)\.bc"' {"$(dirname "$(setting CMAKE_CUDA_COMPILER)")/..","$(setting VARVE_ROCM)"}/conda-meta/*.json || true
 }
 
 # add_common_licences RECORDS adds the licences of those packages, one a line, and of what is in every archive. It

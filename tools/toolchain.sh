@@ -198,10 +198,7 @@ mpi_options() {
 }
 
 # cuda_options NVCC ARCHITECTURES adds to `options`.
-cuda_options() {
-  options+=(-DVARVE_CUDA=ON "-DCMAKE_CUDA_COMPILER=$1" "-DCMAKE_CUDA_ARCHITECTURES=$2"
-    "-DCMAKE_CUDA_HOST_COMPILER=$compiler")
-}
+cuda_options() { options+=(-DVARVE_CUDA=ON "-DCMAKE_CUDA_COMPILER=$1" "-DCMAKE_CUDA_ARCHITECTURES=$2"); }
 
 installed_nvidia_smi() { PATH=$PATH:$wsl_tools command -v nvidia-smi; }
 

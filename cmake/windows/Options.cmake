@@ -3,9 +3,8 @@
 if(VARVE_MPI)
   message(FATAL_ERROR "The build for Windows runs on one machine: turn off VARVE_MPI")
 endif()
-if((VARVE_CUDA AND NOT VARVE_CUDA_MODULES) OR ((VARVE_CUDA OR VARVE_HIP) AND NOT VARVE_KERNELS_FROM))
-  message(FATAL_ERROR "The build for Windows takes its GPU kernels from one for Linux: set VARVE_KERNELS_FROM, and "
-                      "for CUDA also VARVE_CUDA_MODULES")
+if((VARVE_CUDA OR VARVE_HIP) AND NOT VARVE_KERNELS_FROM)
+  message(FATAL_ERROR "The build for Windows takes its GPU kernels from one for Linux: set VARVE_KERNELS_FROM")
 endif()
 
 enable_language(RC)

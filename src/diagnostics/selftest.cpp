@@ -13,7 +13,7 @@
 
 namespace varve::diagnostics {
 
-bool run_selftest(const Settings& settings, std::ostream& report) {
+bool run_selftest(const Settings& settings, std::ostream& report, bool lists_passed) {
   const auto choice = engine::DeviceChoice::parse(settings.device);
   if (choice.kind == engine::DeviceChoice::Kind::kReference)
     throw Error("the reference is what selftest checks against", "give --device auto, cpu, cuda:N or hip:N");
@@ -27,7 +27,7 @@ bool run_selftest(const Settings& settings, std::ostream& report) {
   report.flush();
   engine::Device device = engine::open_device(choice, settings.threads);
   report << "tested: " << device.description() << "\n\n";
-  return selftest::run_checks(std::move(device.backend), report) == 0;
+  return selftest::run_checks(std::move(device.backend), report, lists_passed) == 0;
 }
 
 }  // namespace varve::diagnostics

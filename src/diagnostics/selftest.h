@@ -8,7 +8,7 @@
 namespace varve::diagnostics {
 
 /// Tests Settings::device on Settings::threads. The report names the build and the machine, and then has a
-/// line for each check. Returns whether all checks passed.
-bool run_selftest(const Settings& settings, std::ostream& report);
+/// line for each check, or only for those that fail. Returns whether all checks passed.
+bool run_selftest(const Settings& settings, std::ostream& report, bool lists_passed);
 
 }  // namespace varve::diagnostics

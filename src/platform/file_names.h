@@ -13,4 +13,8 @@ bool is_ordinary_file_name(std::string_view name);
 /// would turn a network path into a local one.
 std::filesystem::path absolute_path(const std::filesystem::path& path);
 
+/// Returns `folder / path`. On Windows, GCC's std::filesystem would put the folder's drive before a network
+/// path.
+std::filesystem::path resolve_in(const std::filesystem::path& folder, const std::filesystem::path& path);
+
 }  // namespace varve::platform

@@ -58,7 +58,7 @@ Verdict judge(const std::vector<Output>& actual, const std::vector<Output>& expe
 
 }  // namespace
 
-int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& report) {
+int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& report, bool lists_passed) {
   const std::set<quant::Type> types(quant::all_types().begin(), quant::all_types().end());
   const std::vector<Check> checks = checks_for({.types = types,
                                                 .expert_types = types,
@@ -72,13 +72,18 @@ int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& repor
 
   int failed = 0;
   for (const Check& check : checks) {
+    const auto write_name = [&] { report << std::left << std::setw(kNameColumns) << check.name << std::flush; };
     // The name goes first, so that a report which ends in a crash still says where.
-    report << std::left << std::setw(kNameColumns) << check.name << std::flush;
+    if (lists_passed) write_name();
     Verdict verdict;
     try {
       verdict = judge(outputs_of(check, backend), expected_of(check));
     } catch (const Error& error) {
       verdict.fault = error.cause();
+    }
+    if (!lists_passed) {
+      if (verdict.fault.empty()) continue;
+      write_name();
     }
     if (!verdict.fault.empty()) {
       report << "FAILED  " << verdict.fault << '\n';

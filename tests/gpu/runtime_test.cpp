@@ -1,7 +1,7 @@
-// Finding and driving GPUs, on the stand-in for CUDA's runtime.
-#include <cuda_runtime_api.h>
+// Finding and driving GPUs, on a stand-in driver.
 #include <gmock/gmock.h>
 
+#include <format>
 #include <fstream>
 
 #include "backends/gpu/backend.h"
@@ -10,10 +10,16 @@
 #include "engine/device/desktop.h"
 #include "engine/loader.h"
 #include "engine/support/errors.h"
+#include "gpu/stand_in_driver.h"
 #include "ops/pinning.h"
 #include "platform/desktop.h"
 #include "simulator/simulator.h"
 #include "support/fixtures.h"
+
+varve::gpu::Driver& varve::gpu::cuda_driver() {
+  static stand_in::IdleDriver driver;
+  return driver;
+}
 
 const std::vector<varve::gpu::Maker>& varve::gpu::makers() {
   const auto make = [](int /*gpu*/) { return make_simulator(); };
@@ -49,18 +55,6 @@ class Runtime : public testing::Test {
   static void kernel(int /*argument*/) {}
 };
 
-TEST_F(Runtime, AKernelStartsEarlyOnlyIfItsCodeWaitsForItsInputs) {
-  stand_in::system.gpus = {{.major = 12, .minor = 0}};
-  for (const int compiled_for : {75, 89, 90, 120}) {
-    stand_in::system.ptx_version = compiled_for;
-    Stream stream(0);
-    for (int launch = 0; launch < 2; ++launch) {
-      stream.launch(kernel, {}, 0);
-      EXPECT_EQ(stand_in::system.last_launch_started_early, compiled_for >= 90) << compiled_for;
-    }
-  }
-}
-
 TEST_F(Runtime, ClosingLeavesNoContextOnAnyGpu) {
   stand_in::system.gpus = {{}, {}, {}};
   for (const int index : {0, 2}) {
@@ -87,14 +81,15 @@ TEST_F(Runtime, ARefusedPinIsToldFromAFullGpu) {
 TEST_F(Runtime, KnowsWhichGpusTheBuildRunsOn) {
   std::vector<int> served;
   for (const int capability : {61, 70, 75, 80, 86, 89, 90, 91, 100, 120, 121, 130}) {
-    stand_in::system.gpus = {{.major = capability / 10, .minor = capability % 10}};
+    const std::string architecture = std::format("sm_{}", capability);
+    stand_in::system.gpus = {{architecture.c_str()}};
     if (gpus()[0].has_kernels) served.push_back(capability);
   }
   EXPECT_THAT(served, ElementsAre(75, 86, 89, 90, 120, 121, 130));
 }
 
 TEST_F(Runtime, AutoPassesOverIntegratedGraphicsAndGpusWithoutKernels) {
-  stand_in::system.gpus = {{.major = 6}, {.integrated = 1}, {}, {}};
+  stand_in::system.gpus = {{"sm_60"}, {.is_integrated = true}, {}, {}};
   EXPECT_EQ(open("auto").name, "cuda:2");
   EXPECT_THAT(notes_of_plan(), testing::IsEmpty());
   stand_in::system.gpus.resize(2);
@@ -103,10 +98,8 @@ TEST_F(Runtime, AutoPassesOverIntegratedGraphicsAndGpusWithoutKernels) {
 
 TEST_F(Runtime, TheCpuComesWithTheReasonAndANamedGpuIsRefusedForIt) {
   const std::pair<stand_in::System, std::string> systems[] = {
-      {{.driver = 12040}, "too old: it runs CUDA 12.4, and this build needs 13.0\n  update the driver"},
-      {{.driver = 0}, "there is no NVIDIA driver"},
-      {{.gpus = {}}, "no CUDA-capable device"},
-      {{.gpus = {{.major = 6, .minor = 1}}}, "no kernels for cuda:0, a sm_61"}};
+      {{.refusal = Error("the driver is too old", "update it")}, "the driver is too old\n  update it"},
+      {{.gpus = {{"sm_61"}}}, "no kernels for cuda:0, a sm_61"}};
   for (const auto& [system, reason] : systems) {
     stand_in::system = system;
     EXPECT_EQ(open("auto").name, "cpu");
@@ -123,7 +116,7 @@ TEST_F(Runtime, EveryGpuThatIsOpenedGetsChecked) {
 
 TEST_F(Runtime, ADesktopKeepsAGibibyte) {
   if (platform::is_wsl()) GTEST_SKIP() << "within Windows every GPU has a desktop";
-  stand_in::system.gpus = {{}, {.has_timeout = 1}};
+  stand_in::system.gpus = {{}, {.has_watchdog = true}};
   EXPECT_EQ(simulated_gpu.total_bytes - engine::device_info_of(open("cuda:0")).vram, 256 << 20);
   EXPECT_EQ(simulated_gpu.total_bytes - engine::device_info_of(open("cuda:1")).vram, 1 << 30);
 }

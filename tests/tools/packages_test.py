@@ -67,9 +67,9 @@ def unpacked(build: str) -> Path:
 
 
 def cuda_build() -> str:
-    if not (ROOT / "build-cuda/bin/varve").exists():
-        raise unittest.SkipTest("needs build-cuda")
-    return "build-cuda"
+    if not (ROOT / "build-gpus/bin/varve").exists():
+        raise unittest.SkipTest("needs build-gpus")
+    return "build-gpus"
 
 
 def greeting(tree: Path) -> str:

@@ -208,9 +208,9 @@ class RunScriptTest(unittest.TestCase):
 
     def test_builds_for_the_gpus_with_a_compiler_that_suits_the_driver(self) -> None:
         for gpus, release, expected in [
-            ("8.6, 580.65.06\n12.0, 580.65.06\n8.6, 580.65.06", "13.0", f"={self.bin}/nvcc .*=120-real;86-real "),
-            ("9.0, 580.65.06", "11.8", "cuda-13.0/bin/nvcc .*=90-real "),
-            ("8.9, 550.54", "13.0", "cuda-12.9/bin/nvcc .*=89-real "),
+            ("8.6, 580.65.06\n12.0, 580.65.06\n8.6, 580.65.06", "13.0", f"={self.bin}/nvcc .*=120-real;86-real$"),
+            ("9.0, 580.65.06", "11.8", "cuda-13.0/bin/nvcc .*=90-real$"),
+            ("8.9, 550.54", "13.0", "cuda-12.9/bin/nvcc .*=89-real$"),
             ("6.1, 580.65.06", "13.0", "^(?!.*CUDA)"),
             ("8.6, 470.1", "13.0", "^(?!.*CUDA)"),
             ("NVIDIA-SMI has failed", "13.0", "^(?!.*CUDA)"),

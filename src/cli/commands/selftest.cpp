@@ -14,7 +14,7 @@
 namespace varve::cli {
 namespace {
 
-/// Prints one part of a report, without the checks that passed and without folders. An error is a finding
+/// Prints one part of a report, without folders. An error is a finding
 /// too, so it goes into the report. Returns whether the part succeeded.
 bool print_part(const server::PrivatePaths& paths, FunctionRef<int()> command) {
   std::stringstream output;
@@ -28,7 +28,7 @@ bool print_part(const server::PrivatePaths& paths, FunctionRef<int()> command) {
   }
   bool is_after_gap = false;
   for (std::string line; std::getline(output, line);) {
-    if (line.find(" ok      ") != std::string::npos || (line.empty() && is_after_gap)) continue;
+    if (line.empty() && is_after_gap) continue;
     is_after_gap = line.empty();
     std::cout << paths.hidden_in(line) << '\n';
   }
@@ -37,7 +37,7 @@ bool print_part(const server::PrivatePaths& paths, FunctionRef<int()> command) {
 }
 
 int check_kernels(const Arguments& arguments) {
-  return diagnostics::run_selftest(arguments.settings, std::cout) ? 0 : kExitFailure;
+  return diagnostics::run_selftest(arguments.settings, std::cout, !arguments.selftest.report) ? 0 : kExitFailure;
 }
 
 int print_bug_report(Arguments arguments) {

@@ -9,6 +9,7 @@
 #include "base/printable.h"
 #include "cli/terminal/text_input.h"
 #include "hub/words.h"
+#include "platform/file_names.h"
 #include "platform/environment.h"
 
 namespace varve::cli {
@@ -134,9 +135,7 @@ Error ConfigFile::error_at(int line, const std::string& cause, const std::string
 }
 
 std::string ConfigFile::resolved(const std::string& given) const {
-  // GCC's std::filesystem would put the folder's drive before a network path of Windows.
-  if (given.starts_with(R"(\\)")) return given;
-  return platform::below_home_folder(given).value_or((path.parent_path() / given).string());
+  return platform::below_home_folder(given).value_or(platform::resolve_in(path.parent_path(), given).string());
 }
 
 }  // namespace varve::cli

@@ -9,4 +9,8 @@ std::filesystem::path absolute_path(const std::filesystem::path& path) {
   return std::filesystem::absolute(path, ignored);
 }
 
+std::filesystem::path resolve_in(const std::filesystem::path& folder, const std::filesystem::path& path) {
+  return folder / path;
+}
+
 }  // namespace varve::platform

@@ -35,4 +35,8 @@ std::filesystem::path absolute_path(const std::filesystem::path& path) {
   return whole;
 }
 
+std::filesystem::path resolve_in(const std::filesystem::path& folder, const std::filesystem::path& path) {
+  return path.native().starts_with(LR"(\\)") ? path : folder / path;
+}
+
 }  // namespace varve::platform

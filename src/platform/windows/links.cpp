@@ -24,7 +24,6 @@ std::filesystem::path without_links(const std::filesystem::path& path) {
   const Handle file = open_shared(whole, FILE_READ_ATTRIBUTES);
   if (!file) return whole.has_relative_path() ? without_links(whole.parent_path()) / whole.filename() : whole;
 
-  constexpr DWORD kLongestPath = 32768;
   std::wstring name(kLongestPath, L'\0');
   name.resize(GetFinalPathNameByHandleW(file.get(), name.data(), kLongestPath, VOLUME_NAME_DOS));
   // The name comes as \\?\C:\... or \\?\UNC\server\..., and std::filesystem knows neither form.

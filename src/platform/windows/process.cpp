@@ -67,7 +67,6 @@ DWORD run_to_its_end(std::filesystem::path program, const std::vector<std::strin
 }  // namespace
 
 std::filesystem::path program_folder() {
-  constexpr DWORD kLongestPath = 32768;
   std::wstring name(kLongestPath, L'\0');
   name.resize(GetModuleFileNameW(nullptr, name.data(), kLongestPath));
   return without_links(name).parent_path();

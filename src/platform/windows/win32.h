@@ -18,6 +18,9 @@ struct HandleCloser {
 
 using Handle = std::unique_ptr<void, HandleCloser>;
 
+/// In UTF-16 units, with the zero that ends it.
+constexpr DWORD kLongestPath = 32768;
+
 /// Returns the calling thread's last error. The common ones have the codes and the words that they have on
 /// other systems.
 std::error_code last_error();

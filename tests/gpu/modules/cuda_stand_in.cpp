@@ -1,6 +1,6 @@
 // Stands in for NVIDIA's driver. It has a GPU for each architecture in IDLE_CUDA_GPUS, such as sm_86, and
-// claims the version in IDLE_CUDA_VERSION. Like the real one, it needs cuInit, and a context on the calling
-// thread.
+// claims the version in IDLE_CUDA_VERSION. IDLE_PTX_VERSION makes it claim that the kernels came from older PTX.
+// Like the real one, it needs cuInit, and a context on the calling thread.
 #include <cuda.h>
 
 #include <cstring>
@@ -126,7 +126,9 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction) {
-  return in_context([&] { *value = attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? current->capability : 0; });
+  const char* const claimed = std::getenv("IDLE_PTX_VERSION");
+  if (attribute != CU_FUNC_ATTRIBUTE_PTX_VERSION) return CUDA_ERROR_INVALID_VALUE;
+  return in_context([&] { *value = claimed != nullptr ? std::stoi(claimed) : current->capability; });
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void**) {

@@ -101,11 +101,12 @@ class StandInTest(Case):
     def test_a_kernel_starts_early_only_if_its_code_waits(self) -> None:
         self.assertNotIn(" early\n", self.varve(*HELLO, gpus="sm_75").stderr)
         self.assertIn(" early\n", self.varve(*HELLO, gpus="sm_120").stderr)
+        self.assertNotIn(" early\n", self.varve(*HELLO, gpus="sm_120", IDLE_PTX_VERSION="89").stderr)
 
     def test_selftest_starts_every_kernel_and_fails_a_gpu_that_computes_nothing(self) -> None:
         # The RTX 20 series has less shared memory, and some kernels of its own for that.
         for gpus, device, multiprocessors, modules in [
-            (["sm_75", "sm_120"], "cuda:0", 28, ["attention", "others"]),
+            (["sm_75", "sm_120"], "cuda:0", 28, ["attention", "matmul", "others"]),
             (["gfx906:sramecc+:xnack-"], "hip:1", 32, ["gfx906"]),
             (["gfx1030"], "hip:1", 64, ["gfx103"]),
             (["gfx1100"], "hip:1", 64, ["gfx11"]),

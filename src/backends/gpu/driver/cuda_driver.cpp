@@ -17,12 +17,28 @@ static_assert(CUDA_ERROR_OUT_OF_MEMORY == Driver::kOutOfMemory && CUDA_ERROR_NOT
               CU_MEMHOSTREGISTER_DEVICEMAP == Driver::kMappedPin &&
               CU_STREAM_CAPTURE_MODE_THREAD_LOCAL == Driver::kThreadLocalCapture);
 
+Error no_nvidia_driver() {
+  return {"there is no NVIDIA driver",
+          "install NVIDIA's driver, give the container access to the GPU, or use --device cpu",
+          Error::Kind::kDevice};
+}
+
+/// A driver runs the machine code of every release of its major version.
+void require_cuda_version(int driver) {
+  if (driver == 0) throw no_nvidia_driver();
+  if (driver / 1000 >= CUDA_VERSION / 1000) return;
+  throw Error(std::format("the NVIDIA driver is too old: it runs CUDA {}.{}, and this build needs {}.0",
+                          driver / 1000, driver % 1000 / 10, CUDA_VERSION / 1000),
+              "update the driver, or start Varve with ./run, which builds for the driver that it finds",
+              Error::Kind::kDevice);
+}
+
 class CudaDriver final : public LoadedDriver {
  public:
   CudaDriver() : LoadedDriver("CUDA", "nvidia-smi", platform::cuda_driver_libraries(), no_nvidia_driver()) {
     // An old driver lacks some of the functions too, but its version tells the user more.
     std::ignore = VARVE_LOADED(cuDriverGetVersion)(&version_);
-    require_cuda_version(version_, CUDA_VERSION);
+    require_cuda_version(version_);
 
     assign(calls.memory_info, VARVE_LOADED(cuMemGetInfo));
     assign(calls.allocate, VARVE_LOADED(cuMemAlloc));
@@ -121,7 +137,8 @@ class CudaDriver final : public LoadedDriver {
     int ptx_version = 0;
     check(VARVE_LOADED(cuFuncGetAttribute)(&ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
           "load a kernel");
-    return {function, waits_for_inputs(ptx_version)};
+    // The driver runs older PTX on later GPUs too, so the GPU does not tell whether a kernel has the wait.
+    return {function, ptx_version >= 90};
   }
 
   Status launch(const Kernel& kernel, const Launch& shape, Handle stream, void* argument) override {

@@ -32,20 +32,4 @@ std::string pci_address(int domain, int bus, int device) {
   return std::format("{:04x}:{:02x}:{:02x}.0", domain, bus, device);
 }
 
-Error no_nvidia_driver() {
-  return {"there is no NVIDIA driver",
-          "install NVIDIA's driver, give the container access to the GPU, or use --device cpu",
-          Error::Kind::kDevice};
-}
-
-void require_cuda_version(int driver, int build) {
-  if (driver == 0) throw no_nvidia_driver();
-  // A driver runs the machine code of every release of its major version.
-  if (driver / 1000 >= build / 1000) return;
-  throw Error(std::format("the NVIDIA driver is too old: it runs CUDA {}.{}, and this build needs {}.0",
-                          driver / 1000, driver % 1000 / 10, build / 1000),
-              "update the driver, or start Varve with ./run, which builds for the driver that it finds",
-              Error::Kind::kDevice);
-}
-
 }  // namespace varve::gpu

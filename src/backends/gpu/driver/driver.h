@@ -104,13 +104,4 @@ void assign(Driver::Status (*&call)(Ours...), Result (*function)(Theirs...)) {
 /// Formats an address as Linux's folders of PCI devices have it.
 std::string pci_address(int domain, int bus, int device);
 
-Error no_nvidia_driver();
-
-/// Throws unless NVIDIA's driver runs the kernels of this build. Both versions are as CUDA numbers them.
-void require_cuda_version(int driver, int build);
-
-/// Returns whether kernels that were compiled from PTX of this version wait for their inputs. The driver runs
-/// older PTX on later GPUs too, so the GPU does not tell.
-constexpr bool waits_for_inputs(int ptx_version) { return ptx_version >= 90; }
-
 }  // namespace varve::gpu
