@@ -1,6 +1,8 @@
 // The formats whose blocks of 256 values hold indices into a code book, 4 or 8 values to an entry.
 #pragma once
 
+#include <type_traits>
+
 #include "quant/group.h"
 
 namespace varve::quant {
@@ -34,7 +36,8 @@ VARVE_PORTABLE constexpr int odd_step(std::uint32_t stored) { return static_cast
 /// The bytes of one entry of a type's code book.
 constexpr int book_entry_bytes(Type type) { return type == Type::IQ3_XXS || type == Type::IQ3_S ? 4 : 8; }
 
-/// A code book whose entries are not adjacent. Formats take this, or a pointer to a plain one.
+/// A code book in a GPU's shared memory, whose entries are up to 128 bytes apart. Formats take this, or a
+/// pointer to a plain one.
 struct SpacedBook {
   const std::uint8_t* entries = nullptr;
   std::uint32_t stride = 0;
@@ -48,6 +51,26 @@ VARVE_PORTABLE Words<kWords> entry_of(const SpacedBook& book, std::uint32_t inde
 template <int kWords>
 VARVE_PORTABLE Words<kWords> entry_of(const std::uint32_t* book, std::uint32_t index) {
   return load_words<kWords, 4 * kWords>(reinterpret_cast<const std::uint8_t*>(book) + 4 * kWords * index);
+}
+
+/// The entry that byte i of `low` names, with byte i mod 4 of `high` above it if `kHasHigh`.
+template <int kWords, bool kHasHigh, int kCount, class Book>
+VARVE_PORTABLE Words<kWords> entry_of(const Book& book, const Bytes<kCount>& low, int i,
+                                      std::uint32_t high = 0) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<Book, SpacedBook>) {
+    // Bit operations bound the unpacking. A dot product takes the index apart and scales it without any.
+    const auto start = static_cast<std::uint32_t>(__cvta_generic_to_shared(book.entries));
+    std::uint32_t at = __dp4a(low.pair(i / 2), book.stride << i % 2 * 8, start);
+    if constexpr (kHasHigh) {
+      const std::uint32_t indices = permute(low.pair(i / 2), high, i / 2 % 2 == 0 ? 0x5140 : 0x7160);
+      const std::uint32_t factors = book.stride * 0x1000001U;
+      at = i % 2 == 0 ? __dp2a_lo(factors, indices, start) : __dp2a_hi(factors, indices, start);
+    }
+    return load_words<kWords, 4 * kWords>(static_cast<const std::uint8_t*>(__cvta_shared_to_generic(at)));
+  }
+#endif
+  return entry_of<kWords>(book, low.joined(i, high));
 }
 
 /// Sets the group's values 8 * eighth onwards, eight of them.
@@ -97,7 +120,7 @@ struct Format<Type::IQ2_S> : FormatTraits<Type::IQ2_S> {
     const Bytes<4> signs(block + 34 + 4 * index);
     const std::uint32_t high = spread_pairs(block[66 + index]);
     VARVE_UNROLL
-    for (int i = 0; i < 4; ++i) set_signed(group, i, entry_of<2>(book, low.joined(i, high)), signs.byte(i));
+    for (int i = 0; i < 4; ++i) set_signed(group, i, entry_of<2, true>(book, low, i, high), signs.byte(i));
     return group;
   }
 };
@@ -112,9 +135,10 @@ struct Format<Type::IQ3_XXS> : FormatTraits<Type::IQ3_XXS> {
     group.steps[0] = group.steps[1] = odd_step(signs >> 28);
     VARVE_UNROLL
     for (int i = 0; i < 4; ++i) {
-      set_signed(group, i,
-                 {{entry_of<1>(book, entries.byte(2 * i))[0], entry_of<1>(book, entries.byte(2 * i + 1))[0]}},
-                 with_parity(bits(signs, 7 * i, 7)));
+      set_signed(
+          group, i,
+          {{entry_of<1, false>(book, entries, 2 * i)[0], entry_of<1, false>(book, entries, 2 * i + 1)[0]}},
+          with_parity(bits(signs, 7 * i, 7)));
     }
     return group;
   }
@@ -130,7 +154,7 @@ struct Format<Type::IQ3_S> : FormatTraits<Type::IQ3_S> {
     const std::uint32_t high = block[66 + index];
     const Bytes<4> signs(block + 74 + 4 * index);
     const auto entry = [&](int i) {
-      return entry_of<1>(book, low.joined(i, spread_bits(high >> (i / 4 * 4))))[0];
+      return entry_of<1, true>(book, low, i, spread_bits(high >> (i / 4 * 4)))[0];
     };
     VARVE_UNROLL
     for (int i = 0; i < kGroupWords; ++i)

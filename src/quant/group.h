@@ -166,6 +166,8 @@ class Bytes {
   }
 
   [[nodiscard]] VARVE_PORTABLE std::uint32_t byte(int i) const { return joined(i, 0); }
+  /// Bytes 2 i and 2 i + 1.
+  [[nodiscard]] VARVE_PORTABLE std::uint32_t pair(int i) const { return pairs_[i]; }
   /// Byte i, and above it byte i mod 4 of `high`, whose bytes are below 128.
   [[nodiscard]] VARVE_PORTABLE std::uint32_t joined(int i, std::uint32_t high) const {
     return join_bytes(pairs_[i / 2], i % 2, high, i % 4);

@@ -183,6 +183,10 @@ void add_product_checks(std::vector<Check>& checks, RowKind kind, const Workload
                         return kind == RowKind::kPrefill ? linear(bench, kind, Type::Q8_0, 130, 17000, 32)
                                                          : linear(bench, kind, Type::Q6_K, 1, 2560, 6144);
                       }});
+    if (kind == RowKind::kDecode) {
+      checks.push_back({name_of("Linear", kind, "large, six rows"),
+                        [=](Workbench& bench) { return linear(bench, kind, Type::Q4_K, 6, 17000, 256); }});
+    }
     checks.push_back({name_of("Linear", kind, "long rows"),
                       [=](Workbench& bench) { return linear(bench, kind, Type::BF16, 2, 40, 17408); }});
   }

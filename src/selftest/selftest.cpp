@@ -72,7 +72,9 @@ int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& repor
 
   int failed = 0;
   for (const Check& check : checks) {
-    const auto write_name = [&] { report << std::left << std::setw(kNameColumns) << check.name << std::flush; };
+    const auto write_name = [&] {
+      report << std::left << std::setw(kNameColumns) << check.name << std::flush;
+    };
     // The name goes first, so that a report which ends in a crash still says where.
     if (lists_passed) write_name();
     Verdict verdict;

@@ -12,7 +12,8 @@
 
 namespace varve::selftest {
 
-/// Writes a line for each check as it runs, or only for those that fail, and then a summary. Returns the number that failed.
+/// Writes a line for each check as it runs, or only for those that fail, and then a summary. Returns the
+/// number that failed.
 int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& report, bool lists_passed = true);
 
 /// Runs only the checks that concern the workload, with the references on `threads` beside them. Returns the

@@ -146,6 +146,9 @@ void Stream::enqueue(const Launch& shape, const std::function<void()>& thread) {
   state_->submit([=] { lanes::host_cache.run([&] { lanes::run(shape, wave::kHardwareLanes, thread); }); });
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+int Stream::most_threads_of(const void* /*kernel*/) { return 0; }
+
 std::function<void()> Stream::record(FunctionRef<void()> work) {
   State::Recording recording;
   const std::unique_ptr<State, void (*)(State*)> stop(state_.get(),

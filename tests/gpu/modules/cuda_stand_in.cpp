@@ -1,6 +1,6 @@
 // Stands in for NVIDIA's driver. It has a GPU for each architecture in IDLE_CUDA_GPUS, such as sm_86, and
-// claims the version in IDLE_CUDA_VERSION. IDLE_PTX_VERSION makes it claim that the kernels came from older PTX.
-// Like the real one, it needs cuInit, and a context on the calling thread.
+// claims the version in IDLE_CUDA_VERSION. IDLE_PTX_VERSION makes it claim that the kernels came from older
+// PTX. Like the real one, it needs cuInit, and a context on the calling thread.
 #include <cuda.h>
 
 #include <cstring>
@@ -127,7 +127,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction) {
   const char* const claimed = std::getenv("IDLE_PTX_VERSION");
-  if (attribute != CU_FUNC_ATTRIBUTE_PTX_VERSION) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+    return in_context([&] { *value = current->capability == 90 ? 1024 : 32; });
   return in_context([&] { *value = claimed != nullptr ? std::stoi(claimed) : current->capability; });
 }
 

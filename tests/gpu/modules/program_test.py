@@ -104,9 +104,9 @@ class StandInTest(Case):
         self.assertNotIn(" early\n", self.varve(*HELLO, gpus="sm_120", IDLE_PTX_VERSION="89").stderr)
 
     def test_selftest_starts_every_kernel_and_fails_a_gpu_that_computes_nothing(self) -> None:
-        # The RTX 20 series has less shared memory, and some kernels of its own for that.
+        # The RTX 20 series has less shared memory, and some kernels of its own for that. So has Hopper.
         for gpus, device, multiprocessors, modules in [
-            (["sm_75", "sm_120"], "cuda:0", 28, ["attention", "matmul", "others"]),
+            (["sm_75", "sm_90", "sm_120"], "cuda:0", 28, ["attention", "matmul", "others"]),
             (["gfx906:sramecc+:xnack-"], "hip:1", 32, ["gfx906"]),
             (["gfx1030"], "hip:1", 64, ["gfx103"]),
             (["gfx1100"], "hip:1", 64, ["gfx11"]),

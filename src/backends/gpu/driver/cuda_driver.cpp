@@ -134,11 +134,13 @@ class CudaDriver final : public LoadedDriver {
     // Kernels can share a multiprocessor only if they split its cache and shared memory alike.
     set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
         shape.wants_cache ? CU_SHAREDMEM_CARVEOUT_DEFAULT : CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
-    int ptx_version = 0;
-    check(VARVE_LOADED(cuFuncGetAttribute)(&ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
-          "load a kernel");
+    const auto get = [&](CUfunction_attribute attribute) {
+      int value = 0;
+      check(VARVE_LOADED(cuFuncGetAttribute)(&value, attribute, function), "load a kernel");
+      return value;
+    };
     // The driver runs older PTX on later GPUs too, so the GPU does not tell whether a kernel has the wait.
-    return {function, ptx_version >= 90};
+    return {function, get(CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90, get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)};
   }
 
   Status launch(const Kernel& kernel, const Launch& shape, Handle stream, void* argument) override {

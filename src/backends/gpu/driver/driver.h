@@ -57,6 +57,7 @@ class Driver {
     const void* function = nullptr;
     /// Whether its code waits for its inputs, so that it may start before the kernel ahead of it ends.
     bool starts_early = false;
+    int most_threads = 0;  ///< In a block. Only CUDA's driver tells.
   };
 
   Driver(const Driver&) = delete;

@@ -47,6 +47,12 @@ struct Stream::State {
     return {created, deleter(driver.calls.destroy_stream)};
   }
 
+  const Driver::Kernel& prepared(const void* kernel, const Launch& shape) {
+    auto found = kernels.find(kernel);
+    if (found == kernels.end()) found = kernels.emplace(kernel, selected().prepare(gpu, kernel, shape)).first;
+    return found->second;
+  }
+
   void order(const std::shared_ptr<void>& first, const std::shared_ptr<void>& second) {
     if (!mark) {
       Driver::Handle event = nullptr;
@@ -114,13 +120,13 @@ void Stream::copy(void* to, const void* from, std::size_t bytes) {
 
 void Stream::enqueue(const Launch& shape, const void* kernel, const void* arguments) {
   Driver& driver = state_->selected();
-  auto prepared = state_->kernels.find(kernel);
-  if (prepared == state_->kernels.end())
-    prepared = state_->kernels.emplace(kernel, driver.prepare(state_->gpu, kernel, shape)).first;
-  driver.check(driver.launch(prepared->second, shape, (shape.is_aside ? state_->aside : state_->stream).get(),
-                             const_cast<void*>(arguments)),
-               "start a kernel");
+  driver.check(
+      driver.launch(state_->prepared(kernel, shape), shape,
+                    (shape.is_aside ? state_->aside : state_->stream).get(), const_cast<void*>(arguments)),
+      "start a kernel");
 }
+
+int Stream::most_threads_of(const void* kernel) { return state_->prepared(kernel, {}).most_threads; }
 
 std::function<void()> Stream::record(FunctionRef<void()> work) {
   const Driver& driver = state_->selected();

@@ -59,6 +59,12 @@ class Stream {
 #endif
   }
 
+  /// The most threads in a block of the kernel's code that the driver has loaded. The simulator gives 0.
+  template <class Arguments>
+  int most_threads(void (*kernel)(Arguments)) {
+    return most_threads_of(reinterpret_cast<const void*>(kernel));
+  }
+
   /// Kernels that are launched aside have a queue of their own. It follows what was queued here before the
   /// last `fork`, and nothing here waits for it until `join`.
   void fork();
@@ -84,6 +90,7 @@ class Stream {
 #else
   void enqueue(const Launch& shape, const void* kernel, const void* arguments);
 #endif
+  int most_threads_of(const void* kernel);
 
   struct State;
   Properties properties_;

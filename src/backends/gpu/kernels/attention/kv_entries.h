@@ -94,28 +94,6 @@ VARVE_DEVICE Piece decode_piece(Encoding encoding, const std::uint8_t* codes, co
   return {{low[0], low[1], high[0], high[1]}};
 }
 
-/// What a row of the step adds to the cache for one head, in the cache's basis.
-struct NewEntry {
-  VARVE_DEVICE NewEntry(const ops::Attend& op, const Head& key_norm, int row, int head)
-      : value(Head::load(op.value + (std::int64_t{row} * op.cache.heads + head) * kHeadDim)),
-        key(normalised_and_rotated(
-            Head::load(op.key + (std::int64_t{row} * op.cache.heads + head) * kHeadDim), key_norm, op.epsilon,
-            load_turn(op.rotation, row))) {
-    key = in_basis(op.cache.keys, key);
-    value = in_basis(op.cache.values, value);
-  }
-
-  VARVE_DEVICE void store(const ops::KvCache& cache, int entry) const {
-    const ops::KvEntries keys = with_fixed_width(cache.keys);
-    const ops::KvEntries values = with_fixed_width(cache.values);
-    encode(keys.encoding, key, keys.codes(entry), keys.scales(entry));
-    encode(values.encoding, value, values.codes(entry), values.scales(entry));
-  }
-
-  Head value;
-  Head key;
-};
-
 /// A query as it meets the cached keys.
 VARVE_DEVICE Head prepared_query(const ops::Attend& op, const Head& raw, const Head& norm_weight,
                                  const Turn& turn) {

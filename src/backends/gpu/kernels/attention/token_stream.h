@@ -63,17 +63,6 @@ VARVE_DEVICE void store_piece(Half* line, const Piece& piece) {
   store_pack(reinterpret_cast<std::uint32_t*>(line + wave::lane() * kPieceValues), piece);
 }
 
-/// Gives a line what storing a head and then fetching it would.
-VARVE_DEVICE void store_as_fetched(Encoding encoding, const Head& head, Half* line) {
-  CompactLine& compact = CompactLine::at(line);
-  encode(encoding, head, reinterpret_cast<std::uint8_t*>(line), compact.scales);
-  if (encoding == Encoding::kF16) return;
-  wave::sync_wave();
-  const Piece piece = decode_piece(encoding, compact.codes, compact.scales, wave::lane());
-  wave::sync_wave();
-  store_piece(line, piece);
-}
-
 /// Brings a list's tokens through a ring of tiles, with all but one of them in flight. A whole block runs it.
 template <int kWaves, int kTokens, int kStages>
 class TokenStream {

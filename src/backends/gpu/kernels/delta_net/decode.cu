@@ -31,10 +31,13 @@ struct Shared {
   float strength[kMaxRun];
 };
 
-/// A thread's part of the state: 16 keys by 4 value columns.
+/// A thread's part of the state: 16 keys by 4 value columns. Adjacent lanes have adjacent columns, so that
+/// they read and write together.
 class StateShare {
  public:
-  VARVE_DEVICE static int column() { return wave::thread() / kKeyLanes * 4; }
+  VARVE_DEVICE static int column() {
+    return (wave::index() * kColumnLanes + wave::thread() % kColumnLanes) * 4;
+  }
 
   VARVE_DEVICE void load(const float* state, bool is_fresh) {
     VARVE_UNROLL
@@ -75,29 +78,29 @@ class StateShare {
         }
       }
     }
-    const float query_scale = wave::fast_rsqrt(wave::sum<kKeyLanes>(qq) + epsilon) * kReadScale;
-    const float key_scale = wave::fast_rsqrt(wave::sum<kKeyLanes>(kk) + epsilon);
-    qk = wave::sum<kKeyLanes>(qk);
+    const float query_scale = wave::fast_rsqrt(sum_over_keys(qq) + epsilon) * kReadScale;
+    const float key_scale = wave::fast_rsqrt(sum_over_keys(kk) + epsilon);
+    qk = sum_over_keys(qk);
 
     const float decay = shared.decay[row];
     Quad updates;
     const Quad value = load_pack<4>(inputs[kValue] + column());
     VARVE_UNROLL
     for (int c = 0; c < 4; ++c) {
-      const float error = fmaf(-decay * key_scale, wave::sum<kKeyLanes>(recalled[c]), value[c]);
+      const float error = fmaf(-decay * key_scale, sum_over_keys(recalled[c]), value[c]);
       const float update = updates[c] = shared.strength[row] * key_scale * error;
-      read[c] = fmaf(qk, update, decay * wave::sum<kKeyLanes>(read[c])) * query_scale;
+      read[c] = fmaf(qk, update, decay * sum_over_keys(read[c])) * query_scale;
       VARVE_UNROLL
       for (int i = 0; i < kKeys; ++i) rows_[i][c] = fmaf(keys[i / 4][i % 4], update, decay * rows_[i][c]);
     }
-    if (wave::thread() % kKeyLanes == 0) store_pack(shared.reads[row] + column(), read);
+    if (key_lane() == 0) store_pack(shared.reads[row] + column(), read);
     return updates;
   }
 
   /// Notes the change that `advance` made for a draft.
   VARVE_DEVICE static void note(const ops::DraftLog& draft_log, int draft, const Shared& shared, int row,
                                 const Quad& update) {
-    if (wave::thread() % kKeyLanes == 0) store_pack(draft_log.update(draft) + column(), update);
+    if (key_lane() == 0) store_pack(draft_log.update(draft) + column(), update);
     if (wave::thread() < kWidth)
       draft_log.key(draft)[wave::thread()] = shared.inputs[row][kKey][wave::thread()];
     if (wave::thread() == 0) draft_log.decay(draft) = shared.decay[row];
@@ -117,11 +120,21 @@ class StateShare {
 
  private:
   static constexpr int kKeyLanes = 8;
+  static constexpr int kColumnLanes = wave::kLanes / kKeyLanes;
   static constexpr int kKeys = kWidth / kKeyLanes;
   static_assert(kThreads / kKeyLanes * 4 == kWidth);
 
+  VARVE_DEVICE static int key_lane() { return wave::lane() / kColumnLanes; }
+
+  VARVE_DEVICE static float sum_over_keys(float value) {
+    VARVE_UNROLL
+    for (int mask = wave::kLanes / 2; mask >= kColumnLanes; mask /= 2)
+      value += wave::shuffle_xor(value, mask);
+    return value;
+  }
+
   /// Four adjacent keys at a time, which the lanes read from different banks.
-  VARVE_DEVICE static int key(int i) { return (i / 4 * kKeyLanes + wave::thread() % kKeyLanes) * 4 + i % 4; }
+  VARVE_DEVICE static int key(int i) { return (i / 4 * kKeyLanes + key_lane()) * 4 + i % 4; }
 
   Quad rows_[kKeys];
 };

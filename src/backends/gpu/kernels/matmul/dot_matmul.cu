@@ -210,7 +210,7 @@ VARVE_DEVICE void multiply_halves(Totals& totals, const Shared& shared, int part
 VARVE_KERNEL(kThreads, 2) void multiply_by_dots(VARVE_ARGUMENT(Arguments) argument) {
   const Arguments& arguments = wave::in_place(argument);
   wave::await_inputs();
-  const RowTile tile = own_tile(arguments.tiles, arguments.rows, kInputRows);
+  const RowTile tile = tile_at(arguments.tiles, wave::block_y(), arguments.rows, kInputRows);
   if (tile.size == 0) return;
   int index = 0;
   while (index + 1 < arguments.jobs && wave::block_x() >= arguments.job[index + 1].first_block) ++index;

@@ -13,6 +13,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/kernels/matmul/hopper_plan.h"
 #include "backends/gpu/kernels/matmul/matmul_plan.h"
 #include "backends/gpu/kernels/matmul/wave_weights.h"
 
@@ -160,7 +161,7 @@ VARVE_KERNEL(MatmulJobs::kMostWaves* wave::kLanes, wave::kIsAmd ? 2 : 1)
 void multiply_tiles(VARVE_ARGUMENT(MatmulJobs) argument) {
   const MatmulJobs& jobs = wave::in_place(argument);
   jobs.runs_beside ? wave::run_beside() : wave::await_inputs();
-  const RowTile tile = own_tile(jobs.tiles, jobs.rows, jobs.tile_rows);
+  const RowTile tile = tile_at(jobs.tiles, wave::block_y(), jobs.rows, jobs.tile_rows);
   if (tile.size == 0) return;
   const int wave_index = wave::uniform(wave::index());
   const int grid_wave = wave::block_x() * (wave::threads() / wave::kLanes) + wave_index;
@@ -244,6 +245,9 @@ void multiply_tiles(VARVE_ARGUMENT(MatmulJobs) argument) {
 }
 
 void launch_jobs(Context& context, const Matmul& matmul, bool is_gated) {
+#ifndef VARVE_AMD
+  if (launch_on_hopper(context, matmul, is_gated)) return;
+#endif
   MatmulJobs jobs{.input = matmul.input,
                   .rows = matmul.rows,
                   .parts = matmul.parts,

@@ -9,10 +9,10 @@
 
 namespace varve::gpu::VARVE_TARGET {
 
-/// The block's tile: a listed one, or else its part of `rows` that are cut evenly.
-VARVE_DEVICE RowTile own_tile(const RowTile* tiles, int rows, int tile_rows) {
-  const int first = wave::block_y() * tile_rows;
-  if (tiles != nullptr) return tiles[wave::block_y()];
+/// A listed tile, or else a part of `rows` that are cut evenly.
+VARVE_DEVICE RowTile tile_at(const RowTile* tiles, int index, int rows, int tile_rows) {
+  const int first = index * tile_rows;
+  if (tiles != nullptr) return tiles[index];
   return {0, first, rows - first < tile_rows ? rows - first : tile_rows};
 }
 

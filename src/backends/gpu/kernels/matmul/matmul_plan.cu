@@ -65,13 +65,9 @@ int list_jobs(const Context& context, const Matmul& matmul, int block_waves, Mat
     if (!projection.weights.present()) continue;
     const bool shares_block =
         jobs.count > 0 && jobs.job[jobs.count - 1].projection.weights.type == projection.weights.type;
-    MatmulJob& job = jobs.job[jobs.count++] = job_for(context, projection);
+    MatmulJob& job = jobs.job[jobs.count++] =
+        jobs.is_gated ? matmul_job_for(context, matmul.projections, true) : job_for(context, projection);
     job.first_wave = round_up(waves, shares_block ? +Panel::kWaves : block_waves);
-    if (jobs.is_gated) {
-      job.wave_rows = kTile / 2;
-      job.second_matrix = matmul.projections[1].weights.data - projection.weights.data;
-      job.second_scale = matmul.projections[1].weights.f16_scale;
-    }
     waves = job.first_wave + ceil_div(projection.weights.rows, job.wave_rows);
     if (jobs.is_gated) break;
   }
@@ -79,6 +75,16 @@ int list_jobs(const Context& context, const Matmul& matmul, int block_waves, Mat
 }
 
 }  // namespace
+
+MatmulJob matmul_job_for(const Context& context, std::span<const ops::Projection> projections,
+                         bool is_gated) {
+  MatmulJob job = job_for(context, projections[0]);
+  if (!is_gated) return job;
+  job.wave_rows = kTile / 2;
+  job.second_matrix = projections[1].weights.data - projections[0].weights.data;
+  job.second_scale = projections[1].weights.f16_scale;
+  return job;
+}
 
 int matmul_tile_rows(const Context& context, std::span<const ops::Projection> projections) {
   return largest_shape(context, projections, MatmulJobs::kMostWaves).tile_rows;

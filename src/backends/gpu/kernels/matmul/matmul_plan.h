@@ -49,6 +49,9 @@ struct MatmulJobs {
   bool is_gated = false;  ///< Whether there is one job, with a second matrix.
 };
 
+/// The job of the first projection. If it is gated, the second is its up matrix.
+MatmulJob matmul_job_for(const Context& context, std::span<const ops::Projection> projections, bool is_gated);
+
 /// Fills in the jobs, their tile's rows and their stages.
 Launch plan_matmul(const Context& context, const Matmul& matmul, MatmulJobs& jobs);
 

@@ -31,9 +31,9 @@ VARVE_DEVICE int early_stages_of(const MatvecJob& job, int wave_index) {
 }
 
 /// Lane i names the input's row that becomes row i.
-VARVE_DEVICE void fill_inputs(const MatvecJob& job, int rows, int input_row) {
+VARVE_DEVICE void fill_inputs(const MatvecJob& job, int rows, int input_row, int padding = 0) {
   const ops::Matrix& matrix = job.product.weights;
-  StagedInput(wave::shared() + job.inputs_at, rows, matrix.columns)
+  StagedInput(wave::shared() + job.inputs_at, rows, matrix.columns, padding)
       .fill(job.product.input, job.rounded, quant::is_float(matrix.type), input_row, job.threads);
   if (job.book.is_copied_async() || job.rounded != nullptr) {
     wave::commit_copies();
@@ -109,6 +109,7 @@ VARVE_DEVICE TaskBatch next_batch(const MatvecJob& job, int first) {
   return batch;
 }
 
+template <bool kOnTiles>
 VARVE_DEVICE void multiply_batch(const MatvecJob& job, Walk<true>& walk, int first, int end) {
   const quant::SpacedBook book = job.book.staged_at(wave::shared() + job.book_at);
   std::uint8_t* inputs = wave::shared() + job.inputs_at;
@@ -116,22 +117,31 @@ VARVE_DEVICE void multiply_batch(const MatvecJob& job, Walk<true>& walk, int fir
   for (int index = first; index < end; ++index) {
     const ops::Matrix& matrix = wave::reread(job).product.weights;
     const Task& task = TaskList::of_block()[index];
-    const StagedInput input(inputs, wave::block_uniform(task.size), matrix.columns);
+    const StagedInput input(inputs, wave::block_uniform(task.size), matrix.columns,
+                            kOnTiles ? job.input_padding : 0);
     quant::with_format(matrix.type, [&](auto format) {
       using Format = decltype(format);
-      // Most experts have one row. Float experts are too rare to be worth the code.
-      if constexpr (!quant::is_float(Format::kType)) {
-        if (input.rows() == 1) return walk.multiply<Format, 1>(task, input, book);
+      if constexpr (quant::is_float(Format::kType)) {
+        walk.multiply<Format, MatvecJobs::kMostTileRows>(task, input, book);
+#ifndef VARVE_AMD
+      } else if constexpr (kOnTiles) {
+        walk.multiply_tiles<Format>(task, input, book);
+#endif
+      } else if (input.rows() == 1) {
+        // Most experts have one row.
+        walk.multiply<Format, 1>(task, input, book);
+      } else {
+        walk.multiply<Format, MatvecJobs::kMostTileRows>(task, input, book);
       }
-      walk.multiply<Format, MatvecJobs::kMostTileRows>(task, input, book);
     });
     inputs += input.rows() * job.input_pitch;
   }
 }
 
 /// Multiplies several rows. The grid is [the blocks of all jobs, windows]. A multiprocessor has the registers
-/// for twice kWaves, in one block or in two.
-VARVE_KERNEL((wave::kIsAmd ? 1 : 2) * MatvecJobs::kWaves * wave::kLanes, wave::kIsAmd ? 2 : 1)
+/// for twice kWaves, in one block or in two; but only for kWaves on byte tiles.
+template <bool kOnTiles>
+VARVE_KERNEL((wave::kIsAmd || kOnTiles ? 1 : 2) * MatvecJobs::kWaves * wave::kLanes, wave::kIsAmd ? 2 : 1)
 void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
   const MatvecJobs& jobs = wave::in_place(argument);
   const MatvecJob& job = job_of_block(jobs);
@@ -162,9 +172,10 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
       batch = next_batch(wave::reread(job), first);
       wave::sync_block();
     }
-    fill_inputs(wave::reread(job), wave::block_uniform(batch.rows), batch.input_row);
+    fill_inputs(wave::reread(job), wave::block_uniform(batch.rows), batch.input_row,
+                kOnTiles ? job.input_padding : 0);
     if (first == 0) walk.fill_stages(early_stages_of(wave::reread(job), wave::afresh(wave_index)), job.depth);
-    multiply_batch(wave::reread(job), walk, first, wave::block_uniform(batch.end));
+    multiply_batch<kOnTiles>(wave::reread(job), walk, first, wave::block_uniform(batch.end));
   }
 }
 
@@ -174,7 +185,11 @@ void launch_matvecs(Context& context, int rows, std::span<const Matvec> products
   const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr;
   MatvecJobs jobs{.rows = rows, .is_alone = is_alone, .runs_beside = runs_beside};
   const Launch shape = plan_matvecs(context, products, jobs);
-  context.stream.launch(is_alone ? multiply_row : multiply_rows, shape, jobs);
+  auto* kernel = is_alone ? multiply_row : multiply_rows<false>;
+  if constexpr (!wave::kIsAmd) {
+    if (jobs.is_on_tiles) kernel = multiply_rows<!wave::kIsAmd>;
+  }
+  context.stream.launch(kernel, shape, jobs);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

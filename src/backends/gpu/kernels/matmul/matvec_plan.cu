@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 
+#include "backends/gpu/kernels/matmul/byte_tiles.h"
 #include "backends/gpu/kernels/matmul/matvec_tasks.h"
 #include "backends/gpu/kernels/matmul/row_dot.h"
 #include "varve/error.h"
@@ -30,6 +31,7 @@ struct Budget {
   int room = 0;        ///< The shared memory that it should take.
   int most_bytes = 0;  ///< The shared memory that it can take.
   int early_bytes = kEarlyBytes;
+  int stage_bytes = kMostStageBytes;  ///< The most.
 };
 
 int input_pitch(const ops::Matrix& matrix) {
@@ -48,7 +50,22 @@ int lane_bits_of(const Matvec& product) {
   const ops::Matrix& matrix = product.weights;
   if (matrix.columns <= 1024 && StagedInput::has_short_blocks(matrix.type)) return 3;
   if (product.picks.present() || matrix.row_bytes() <= 1400 || matrix.rows >= 4096) return 2;
-  return matrix.rows > 512 ? 1 : 0;
+  // The keys and values of attention come beside its much larger queries.
+  if (matrix.rows <= 512) return quant::is_float(matrix.type) ? 0 : 2;
+  return 1;
+}
+
+/// Byte tiles need the order of eight sums. They take eight rows of weights for a wave, so there must be
+/// many.
+bool suit_byte_tiles(const Properties& gpu, std::span<const Matvec> products, int rows) {
+  constexpr int kLeastWaves = 8;
+  int weight_rows = 0;
+  for (const Matvec& product : products) {
+    if (!product.weights.present() || quant::is_float(product.weights.type)) continue;
+    if (product.picks.present() || lane_bits_of(product) < 2) return false;
+    weight_rows += product.weights.rows;
+  }
+  return !wave::kIsAmd && rows >= 5 && weight_rows >= 8 * kLeastWaves * gpu.multiprocessors;
 }
 
 int tile_rows_of(const Matvec& product, int rows, int input_room) {
@@ -71,6 +88,11 @@ MatvecJob job_for(const Context& context, const Matvec& product, const MatvecJob
       .lane_bits = lane_bits_of(product),
       .row_bytes = static_cast<int>(matrix.row_bytes()),
       .input_pitch = input_pitch(matrix)};
+  if (jobs.is_on_tiles && !quant::is_float(matrix.type)) {
+    job.lane_bits = 3;
+    job.input_padding = byte_tile_padding(matrix.columns);
+    job.input_pitch += job.input_padding * int{sizeof(InputGroup)};
+  }
   if (!has_picks && product.input.kind == Input::Kind::kPlain) {
     job.rounded = reinterpret_cast<const InputGroup*>(context.copy_of(
         product.input.values, InputGroup::bytes_for(std::int64_t{jobs.rows} * matrix.columns)));
@@ -102,17 +124,23 @@ double cost_of(const MatvecJob& job, bool is_routed) {
   return job.product.input.kind == Input::Kind::kPlain ? 0.8 * cost : cost;
 }
 
-/// Each further block goes to the job whose blocks have the most to do.
-void deal_blocks(std::span<MatvecJob> jobs, int blocks, bool is_routed) {
+/// Each further block goes to the job whose blocks have the most to do. A block multiplies `side_by_side`
+/// units in the time of one.
+void deal_blocks(std::span<MatvecJob> jobs, int blocks, bool is_routed, int side_by_side) {
   const auto step = [](const MatvecJob& job) { return job.is_weighted ? 1 : job.tiles; };
   double costs[ops::Linear::kMaxProjections] = {};
   for (MatvecJob& job : jobs) {
     costs[&job - jobs.data()] = cost_of(job, is_routed);
     blocks -= job.blocks = step(job);
   }
+  const auto block_cost = [&](const MatvecJob& job) {
+    const double cost = costs[&job - jobs.data()];
+    if (is_routed || quant::is_float(job.product.weights.type)) return cost / job.blocks;
+    const int units = job.tiles * ceil_div(job.product.weights.rows, 1 << job.lane_bits);
+    return cost / units * round_up(ceil_div(units, job.blocks), side_by_side);
+  };
   while (true) {
-    MatvecJob& busiest = *std::ranges::max_element(
-        jobs, {}, [&](const MatvecJob& job) { return costs[&job - jobs.data()] / job.blocks; });
+    MatvecJob& busiest = *std::ranges::max_element(jobs, {}, block_cost);
     blocks -= step(busiest);
     const std::int64_t rows = std::int64_t{busiest.product.weights.rows} * busiest.tiles;
     if (blocks < 0 || busiest.blocks << busiest.lane_bits >= rows) return;
@@ -165,7 +193,7 @@ int block_units_of(const MatvecJob& job) {
 
 /// Chooses the units and their segments, for `room` bytes of stages. Returns whether all of a block's weights
 /// are to be asked for early.
-bool shape_stages(MatvecJob& job, int room, bool is_alone) {
+bool shape_stages(MatvecJob& job, int room, int most_bytes, bool is_alone) {
   const int columns = job.product.weights.columns;
   cut_segments(job, columns);
   if (!job.is_weighted && block_units_of(job) <= job.waves &&
@@ -175,14 +203,14 @@ bool shape_stages(MatvecJob& job, int room, bool is_alone) {
 
   // A segment holds whole blocks, and as many groups for each lane.
   const int grain = kLargestBlockValues << std::max(2 - job.lane_bits, 0);
-  const int wanted_bytes = std::min(room / std::min(job.waves, +MatvecJobs::kWaves), +kMostStageBytes);
+  const int wanted_bytes = std::min(room / std::min(job.waves, +MatvecJobs::kWaves), most_bytes);
   for (int segments = 2; job.stage_bytes > wanted_bytes && job.segment_groups * quant::kGroupValues > grain;
        ++segments)
     cut_segments(job, std::min(columns, round_up(ceil_div(columns, segments), grain)));
 
   // Short rows are staged for several passes at once, as long as each wave still gets a few units.
   if (!is_alone && job.span_bits == 0 && job.segment_bytes == job.row_bytes) {
-    const int most = std::min(room / job.waves, +kMostStageBytes) / job.stage_bytes;
+    const int most = std::min(room / job.waves, most_bytes) / job.stage_bytes;
     job.unit_rows *= std::max(std::min(most, block_units_of(job) / (4 * job.waves)), 1);
     cut_segments(job, columns);
   }
@@ -212,7 +240,7 @@ int lay_out(MatvecJob& job, const Budget& budget, bool is_alone) {
   const int units = block_units_of(job);
   job.waves = job.is_weighted ? budget.waves : ceil_div(units, ceil_div(units, budget.waves));
   int room = budget.room - job.stages_at;
-  const bool comes_early = shape_stages(job, room, is_alone);
+  const bool comes_early = shape_stages(job, room, budget.stage_bytes, is_alone);
 
   if (std::min(job.waves, +MatvecJobs::kWaves) * job.stage_bytes > room)
     room = budget.most_bytes - job.stages_at;
@@ -237,6 +265,12 @@ Budget budget_for(const Context& context, const MatvecJobs& jobs, const Matvec* 
   Budget budget{.blocks = gpu.multiprocessors,
                 .room = gpu.shared_bytes - kNeighbourBytes,
                 .most_bytes = gpu.shared_bytes};
+  if (jobs.is_on_tiles) {
+    budget.room = gpu.shared_bytes;
+    budget.stage_bytes = 3800;
+    budget.early_bytes = 84 << 10;
+    return budget;
+  }
   if (routed == nullptr) {
     // Beyond four rows the arithmetic takes so long that more waves gain more than the neighbours lose.
     if (jobs.rows > 4) budget.waves = MatvecJobs::kMostWaves;
@@ -273,6 +307,7 @@ Launch plan_matvecs(const Context& context, std::span<const Matvec> products, Ma
   const auto routed = std::ranges::find_if(
       products, [](const Matvec& product) { return product.weights.present() && product.picks.present(); });
   const bool is_routed = routed != products.end();
+  jobs.is_on_tiles = suit_byte_tiles(gpu, products, jobs.rows);
   const Budget budget = budget_for(context, jobs, is_routed ? &*routed : nullptr);
   const int threads = budget.waves * wave::kLanes;
   const int windows = ceil_div(jobs.rows, threads / (is_routed ? routed->picks.slots : 1));
@@ -283,7 +318,7 @@ Launch plan_matvecs(const Context& context, std::span<const Matvec> products, Ma
     if (product.weights.present()) jobs.job[jobs.count++] = job_for(context, product, jobs, input_room);
   }
   const std::span<MatvecJob> used(jobs.job, jobs.count);
-  deal_blocks(used, budget.blocks, is_routed);
+  deal_blocks(used, budget.blocks, is_routed, jobs.is_on_tiles ? budget.waves : 4);
 
   Launch shape{.blocks = {0, windows}, .threads = threads};
   for (MatvecJob& job : used) {

@@ -52,6 +52,7 @@ struct MatvecJob {
   int early_waves = 0;   ///< and the first so many waves fill one more.
   int input_rows = 0;    ///< The rows that shared memory holds at once.
   int input_pitch = 0;
+  int input_padding = 0;  ///< See StagedInput.
 
   /// Where each part of shared memory starts. Each WaveMemory and the TaskList come first.
   int inputs_at = 0;
@@ -80,6 +81,7 @@ struct MatvecJobs {
   int window_rows = 0;
   bool is_alone = false;  ///< Whether the step has one decode row, which has a kernel of its own.
   bool runs_beside = false;
+  bool is_on_tiles = false;  ///< Whether quantised weights are multiplied as in byte_tiles.h.
 };
 
 /// Fills in the jobs.

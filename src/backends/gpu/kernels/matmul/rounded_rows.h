@@ -21,7 +21,7 @@ struct RoundedRows {
   }
 
   /// The scale of one of a row's `parts`, none of which may cross the end of a span.
-  [[nodiscard]] VARVE_DEVICE float scale(int row, int part, int parts) const {
+  [[nodiscard]] VARVE_DEVICE const float& scale(int row, int part, int parts) const {
     return scales[row * spans + part * spans / parts];
   }
 

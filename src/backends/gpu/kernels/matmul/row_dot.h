@@ -9,6 +9,33 @@
 
 namespace varve::gpu::VARVE_TARGET {
 
+/// For several input rows, it is cheaper to take the bias out of the codes than out of each row's sums.
+template <class Format>
+VARVE_DEVICE quant::Group without_bias(quant::Group weights) {
+  if constexpr (Format::kBias != 0) {
+    VARVE_UNROLL
+    for (std::uint32_t& codes : weights.codes)
+      codes = (codes + (0x80 - Format::kBias) * 0x01010101U) ^ 0x80808080U;
+  }
+  return weights;
+}
+
+/// ops::exact::group_term, from the dots of the two halves' codes.
+template <class Format>
+VARVE_DEVICE float term_of_dots(const quant::Group& weights, const InputGroup& input, int first, int second) {
+  const int dot = weights.steps[0] * first + weights.steps[1] * second;
+  if constexpr (Format::kHasMin && Format::kType != quant::Type::Q2_K) {
+    // Both halves have the same steps.
+    const InputGroup::Whole whole = input.whole;
+    return ops::exact::group_term(whole.step, weights.scale, dot, weights.min,
+                                  weights.min_steps[0] * whole.sum);
+  }
+  const InputGroup::Halves header = input.halves;
+  const int min_dot = weights.min_steps[0] * header.sums[0] + weights.min_steps[1] * header.sums[1];
+  return Format::kHasMin ? ops::exact::group_term(header.step, weights.scale, dot, weights.min, min_dot)
+                         : ops::exact::group_term(header.step, weights.scale, dot);
+}
+
 /// Some rows of a product's input in shared memory: floats for float weights, else InputGroups.
 class StagedInput {
  public:
@@ -41,10 +68,13 @@ class StagedInput {
     }
   };
 
-  VARVE_DEVICE StagedInput(std::uint8_t* memory, int rows, int columns)
-      : memory_(memory), rows_(rows), columns_(columns) {}
+  /// `padding` counts the unused groups after each row of InputGroups.
+  VARVE_DEVICE StagedInput(std::uint8_t* memory, int rows, int columns, int padding = 0)
+      : memory_(memory), rows_(rows), columns_(columns), padding_(padding) {}
 
   [[nodiscard]] VARVE_DEVICE int rows() const { return rows_; }
+  [[nodiscard]] VARVE_DEVICE InputGroup* groups() const { return reinterpret_cast<InputGroup*>(memory_); }
+  [[nodiscard]] VARVE_DEVICE int row_groups() const { return columns_ / quant::kGroupValues + padding_; }
 
   /// Whether `row` and all after it are left out.
   [[nodiscard]] VARVE_DEVICE bool ends_at(int row) const {
@@ -174,13 +204,19 @@ class StagedInput {
 
   [[nodiscard]] VARVE_DEVICE HalfGroup* halves() const { return reinterpret_cast<HalfGroup*>(memory_); }
   [[nodiscard]] VARVE_DEVICE Quad* floats() const { return reinterpret_cast<Quad*>(memory_); }
-  [[nodiscard]] VARVE_DEVICE InputGroup* groups() const { return reinterpret_cast<InputGroup*>(memory_); }
 
   /// Only dense products have a rounded input, and their rows are adjacent.
   VARVE_DEVICE void copy(const InputGroup* rounded, int input_row, int threads) const {
     const InputGroup* first = rounded + wave::shuffle(input_row, 0) * (columns_ / quant::kGroupValues);
-    wave::copy_pieces(memory_, reinterpret_cast<const std::uint8_t*>(first),
-                      rows_ * row_bytes(columns_, false), wave::thread(), threads);
+    const int bytes = row_bytes(columns_, false);
+    if (padding_ == 0)
+      return wave::copy_pieces(memory_, reinterpret_cast<const std::uint8_t*>(first), rows_ * bytes,
+                               wave::thread(), threads);
+    for (int row = 0; row < rows_; ++row) {
+      wave::copy_pieces(reinterpret_cast<std::uint8_t*>(groups() + row * row_groups()),
+                        reinterpret_cast<const std::uint8_t*>(first) + row * bytes, bytes, wave::thread(),
+                        threads);
+    }
   }
 
   /// A thread takes `kQuads` adjacent quads at a time. Four share the work on a group's scale; one is
@@ -194,7 +230,8 @@ class StagedInput {
       Quad x[kQuads];
       input.read(source(std::min(quad, quads - kQuads)), x);
       if (!as_floats) {
-        store_rounded(groups(), quad, x, quad < quads);
+        store_rounded(groups() + (padding_ > 0 ? quad / (columns_ / 4) * padding_ : 0), quad, x,
+                      quad < quads);
       } else if (needs_halves(columns_)) {
         halve(x, quad, quad < quads);
       } else if (quad < quads) {
@@ -221,13 +258,8 @@ class StagedInput {
   template <class Format, int kRows>
   VARVE_DEVICE void add_group(Sums<Format, kRows>& sums, quant::Group weights, const InputGroup* first,
                               bool has_four_lanes) const {
-    // For several rows, it is cheaper to take the bias out of the codes than out of each row's sums.
     constexpr int kBias = kRows == 1 ? Format::kBias : 0;
-    if constexpr (kBias != Format::kBias) {
-      VARVE_UNROLL
-      for (std::uint32_t& codes : weights.codes)
-        codes = (codes + (0x80 - Format::kBias) * 0x01010101U) ^ 0x80808080U;
-    }
+    if constexpr (kRows > 1) weights = without_bias<Format>(weights);
     const int row_groups = columns_ / quant::kGroupValues;
     const bool takes_turns = has_short_blocks(Format::kType) && has_four_lanes;
     VARVE_UNROLL
@@ -244,30 +276,21 @@ class StagedInput {
   template <class Format, int kBias>
   VARVE_DEVICE static float term(const quant::Group& weights, const InputGroup& input) {
     const InputGroup::Halves header = input.halves;
-    int dot = 0;
-    int min_dot = 0;
+    int dots[2];
     VARVE_UNROLL
     for (int half = 0; half < 2; ++half) {
       const auto x = load_pack<4>(input.codes + 4 * half);
-      int sum = -kBias * header.sums[half];
+      dots[half] = -kBias * header.sums[half];
       VARVE_UNROLL
-      for (int i = 0; i < 4; ++i) sum = wave::dot4(weights.codes[4 * half + i], x[i], sum);
-      dot += weights.steps[half] * sum;
-      min_dot += weights.min_steps[half] * header.sums[half];
+      for (int i = 0; i < 4; ++i) dots[half] = wave::dot4(weights.codes[4 * half + i], x[i], dots[half]);
     }
-    if constexpr (Format::kHasMin && Format::kType != quant::Type::Q2_K) {
-      // Both halves have the same steps.
-      const InputGroup::Whole whole = input.whole;
-      return ops::exact::group_term(whole.step, weights.scale, dot, weights.min,
-                                    weights.min_steps[0] * whole.sum);
-    }
-    return Format::kHasMin ? ops::exact::group_term(header.step, weights.scale, dot, weights.min, min_dot)
-                           : ops::exact::group_term(header.step, weights.scale, dot);
+    return term_of_dots<Format>(weights, input, dots[0], dots[1]);
   }
 
   std::uint8_t* memory_;
   int rows_;
   int columns_;
+  int padding_;
 };
 
 }  // namespace varve::gpu::VARVE_TARGET

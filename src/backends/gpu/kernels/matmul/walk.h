@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/kernels/matmul/byte_tiles.h"
 #include "backends/gpu/kernels/matmul/matvec_tasks.h"
 #include "backends/gpu/kernels/matmul/row_dot.h"
 
@@ -50,28 +51,69 @@ class Walk {
   template <class Format, int kTileRows>
   VARVE_DEVICE void multiply(const Task& task, const StagedInput& input, const quant::SpacedBook& book) {
     const MatvecJob& job = wave::reread(job_);
+    for_each_pass<StagedInput::Sums<Format, kTileRows>>(task, [&](auto& sums, const Pass& pass) {
+      const int own_row = pass.lane & ((1 << job.lane_bits) - 1);
+      input.accumulate(sums, pass.weights + own_row * job.pitch, pass.first_group, pass.groups,
+                       pass.lane >> job.lane_bits, wave::kLanes >> job.lane_bits, book);
+      if (pass.ends_rows) store(sums, task, input, pass.row + own_row, pass.lane);
+    });
+  }
+
+#ifndef VARVE_AMD
+  template <class Format>
+  VARVE_DEVICE void multiply_tiles(const Task& task, const StagedInput& input,
+                                   const quant::SpacedBook& book) {
+    using Sums = ByteTileSums<Format>;
+    for_each_pass<Sums>(task, [&](Sums& sums, const Pass& pass) {
+      const int own_row = pass.lane / Sums::kRowLanes;
+      sums.accumulate(input, pass.weights + own_row * job_.pitch, pass.first_group, pass.groups, pass.lane,
+                      book);
+      if (!pass.ends_rows) return;
+      const Pack<float, 2> results = sums.take();
+      VARVE_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        const int tile_row = pass.lane % Sums::kRowLanes * 2 + i;
+        const int rows = job_.product.weights.rows;
+        if (pass.row + own_row < rows && tile_row < input.rows())
+          job_.product.output[task.rows[tile_row] * rows + pass.row + own_row] = results[i];
+      }
+    });
+  }
+#endif
+
+ private:
+  /// A segment of the rows that a wave multiplies at once.
+  struct Pass {
+    const std::uint8_t* weights;
+    int row;
+    int first_group;
+    int groups;
+    bool ends_rows;
+    int lane;
+  };
+
+  template <class Sums, class Visit>
+  VARVE_DEVICE void for_each_pass(const Task& task, const Visit& visit) {
+    const MatvecJob& job = wave::reread(job_);
     const ops::Matrix& matrix = job.product.weights;
     const int groups = matrix.columns / quant::kGroupValues;
     const unsigned matrix_offset = wave::offset_in_piece(matrix[task.matrix].data);
     const int end = wave::block_uniform(task.end_row);
     for (row_ += wave::block_uniform(task.first_row); row_ < end; row_ += job.row_step) {
-      StagedInput::Sums<Format, kTileRows> sums;
+      Sums sums;
       unsigned offset = matrix_offset + static_cast<unsigned>(row_) * job.row_bytes;
       for (int group = 0; group < groups; group += job.segment_groups, offset += job.segment_bytes) {
-        // Worked out anew for each stage, these take no registers in between.
+        // Worked out anew for each stage, this takes no register in between.
         const int lane = (kHasList ? wave::settled(wave::thread()) : wave::thread()) & (wave::kLanes - 1);
-        const int own_row = lane & ((1 << job.lane_bits) - 1);
-        const int own_lane = lane >> job.lane_bits;
         const std::uint8_t* stage = stages_ + slot_ * job.stage_bytes + offset % wave::kCopyBytes;
         queue_.await(slot_);
         // A unit has several segments or several passes, never both.
         int done = 0;
         VARVE_UNROLL_BY(1)
         do {
-          input.accumulate(sums, stage + (done + own_row) * job.pitch, group,
-                           std::min(job.segment_groups, groups - group), own_lane,
-                           wave::kLanes >> job.lane_bits, book);
-          if (group + job.segment_groups >= groups) store(sums, task, input, row_ + done + own_row, lane);
+          visit(sums, Pass{stage + done * job.pitch, row_ + done, group,
+                           std::min(job.segment_groups, groups - group), group + job.segment_groups >= groups,
+                           lane});
           done += 1 << job.lane_bits;
         } while (kHasList && done < job.unit_rows);
         fetch(slot_);
@@ -81,7 +123,6 @@ class Walk {
     row_ -= end;
   }
 
- private:
   /// Writes one row of the matrix's results, and clears the sums.
   template <class Format, int kTileRows>
   VARVE_DEVICE void store(StagedInput::Sums<Format, kTileRows>& sums, const Task& task,

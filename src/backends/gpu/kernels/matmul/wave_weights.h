@@ -12,10 +12,19 @@ namespace varve::gpu::VARVE_TARGET {
 
 /// One group of weights, times `factor`, as 16 pairs of f16.
 template <class Format>
-VARVE_DEVICE Pack<std::uint32_t, 16> expand_group(const std::uint8_t* slab, int group,
-                                                  const std::uint32_t* book, float factor) {
+VARVE_DEVICE Pack<std::uint32_t, 16> expand_group(const std::uint8_t* slab, int group, auto book,
+                                                  float factor) {
   Pack<std::uint32_t, 16> pairs;
-  if constexpr (quant::is_float(Format::kType)) {
+  if constexpr (Format::kType == quant::Type::BF16) {
+    VARVE_UNROLL
+    for (int at = 0; at < 16; at += 4) {
+      const auto two = load_pack<4>(reinterpret_cast<const std::uint32_t*>(slab) + group * 16 + at);
+      VARVE_UNROLL
+      for (int i = 0; i < 4; ++i)
+        pairs[at + i] = wave::pack_halves(bits_as<float>(two[i] << 16) * factor,
+                                          bits_as<float>(two[i] & 0xFFFF0000U) * factor);
+    }
+  } else if constexpr (quant::is_float(Format::kType)) {
     using Stored = typename Format::Stored;
     constexpr int kCount = wave::kCopyBytes / sizeof(Stored);
     VARVE_UNROLL

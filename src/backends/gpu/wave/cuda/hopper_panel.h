@@ -47,33 +47,45 @@ VARVE_DEVICE void pin(PanelSums& sums) { asm volatile("" : VARVE_ALL_TILES::"mem
 #undef VARVE_SUMS_64
 #undef VARVE_SUMS_32
 
-template <int kLines, int kSteps>
-VARVE_DEVICE void multiply_lines(PanelSums& sums, Left (&factors)[kSteps], const Panel& panel) {
+/// With `kIsStaggered`, each factor is made while the product before it runs.
+template <int kLines, int kSteps, bool kIsStaggered, class Make>
+VARVE_DEVICE void multiply_lines(PanelSums& sums, const Make& factor, const Panel& panel) {
   // In units of 16 bytes: the address, and from bit 32 the distance between eights of lines. Bit 62 is the
   // swizzle.
   constexpr std::uint64_t kLayout = 1ULL << 62 | 64ULL << 32 | 1ULL << 16;
   const unsigned start = shared_address(panel.memory) % (1U << 18) / kCopyBytes;
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   VARVE_UNROLL
   for (int k = 0; k < kSteps; ++k) {
+    Left left = factor(k);
+    if (kIsStaggered)
+      asm volatile("" : "+r"(left.words[0]), "+r"(left.words[1]), "+r"(left.words[2]), "+r"(left.words[3]));
+    if (kIsStaggered || k == 0) asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     const std::uint64_t descriptor = kLayout | (start + k / 4 * 8 * panel.lines + k % 4 * 2);
-    start_product<kLines>(sums, factors[k], descriptor);
+    start_product<kLines>(sums, left, descriptor);
+    if (kIsStaggered && k + 1 < kSteps)
+      asm volatile("wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 3;" ::: "memory");
   }
   asm volatile("wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 0;" ::: "memory");
   pin(sums);
 }
 
+/// `multiply_panel` with `factor(k)` for the factors.
+template <int kSteps, bool kIsStaggered, class Make>
+VARVE_DEVICE void multiply_panel_by(PanelSums& sums, const Make& factor, const Panel& panel, int used) {
+  if (used > 96) {
+    multiply_lines<128, kSteps, kIsStaggered>(sums, factor, panel);
+  } else if (used > 64) {
+    multiply_lines<96, kSteps, kIsStaggered>(sums, factor, panel);
+  } else if (used > 32) {
+    multiply_lines<64, kSteps, kIsStaggered>(sums, factor, panel);
+  } else {
+    multiply_lines<32, kSteps, kIsStaggered>(sums, factor, panel);
+  }
+}
+
 template <int kSteps>
 VARVE_DEVICE void multiply_panel(PanelSums& sums, Left (&factors)[kSteps], const Panel& panel, int used) {
-  if (used > 96) {
-    multiply_lines<128>(sums, factors, panel);
-  } else if (used > 64) {
-    multiply_lines<96>(sums, factors, panel);
-  } else if (used > 32) {
-    multiply_lines<64>(sums, factors, panel);
-  } else {
-    multiply_lines<32>(sums, factors, panel);
-  }
+  multiply_panel_by<kSteps, false>(sums, [&](int k) { return factors[k]; }, panel, used);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::wave

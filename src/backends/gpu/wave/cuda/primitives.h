@@ -123,6 +123,14 @@ VARVE_DEVICE int dot4(std::uint32_t a, std::uint32_t b, int sum) {
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
 }
 
+/// A product of 8 x 16 signed bytes with 8 x 16 others. Lane 4 i + j gives word j of row i of each. To its
+/// two sums are added the dot products of the left row i with the right rows 2 j and 2 j + 1.
+VARVE_DEVICE void multiply_bytes(int (&sums)[2], std::uint32_t left, std::uint32_t right) {
+  asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+r"(sums[0]), "+r"(sums[1])
+      : "r"(left), "r"(right));
+}
+
 /// sum + the dot product of two f16 with two others.
 VARVE_DEVICE float dot2(std::uint32_t a, std::uint32_t b, float sum) {
   const auto left = bits_as<Pack<Half, 2>>(a);

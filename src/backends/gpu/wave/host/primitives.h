@@ -100,6 +100,7 @@ VARVE_ONLY_ON_GPU_FOR_ANY(shuffle_xor)
 VARVE_ONLY_ON_GPU(std::uint32_t, ballot)
 VARVE_ONLY_ON_GPU(std::uint32_t, max_unsigned)
 VARVE_ONLY_ON_GPU(void, multiply_add)
+VARVE_ONLY_ON_GPU(void, multiply_bytes)
 #endif
 // clang-format on
 
