@@ -10,6 +10,7 @@ option(VARVE_HOPPER "Use the matrix instructions that only Hopper has, on that G
 option(VARVE_HIP "Build the HIP back end, for AMD GPUs" OFF)
 option(VARVE_MPI "Let the program run across hosts, under Open MPI" OFF)
 option(VARVE_QUICK "Optimise only the layers that do arithmetic, for a build that is only tested" OFF)
+option(VARVE_LARGE_BATCHES "Compile in few, large batches, for a build that is made only once" OFF)
 option(VARVE_FUZZ "Build the fuzz targets; needs clang" OFF)
 set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 

@@ -1,9 +1,10 @@
 # VARVE_QUICK: optimising these layers takes far longer than it saves their tests.
-set(targets varve varve-pull varve_diagnostics varve_engine varve_engine_test_support varve_hub
+set(VARVE_LARGE_BATCHES ON)
+set(targets varve varve-pull varve_diagnostics varve_engine varve_engine_test_support varve_gpu varve_hub
             varve_line_editor varve_model varve_platform varve_routes varve_selftest varve_server varve_server_support
             varve_test_support varve_web)
-# Fuzzers spend their time in this one.
-if(NOT VARVE_FUZZ)
+# Under sanitizers, the fuzzers and the tests spend most of their time in this one.
+if(NOT VARVE_SANITIZE)
   list(APPEND targets varve_text)
 endif()
 foreach(target ${targets})

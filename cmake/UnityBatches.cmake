@@ -6,8 +6,7 @@
 
 # This much source takes up to half a minute to optimise.
 set(varve_batch_bytes 64000)
-# This limit holds with VARVE_QUICK, and for targets with the property VARVE_LARGE_BATCHES. They are built once to be
-# tested, so only the compiler's memory matters.
+# This limit holds with VARVE_LARGE_BATCHES. Such a build is made only once, so only the compiler's memory matters.
 set(varve_large_batch_bytes 400000)
 
 # varve_total_size(RESULT FILE...)
@@ -36,8 +35,7 @@ endfunction()
 # varve_batch_target(TARGET) lets neighbouring folders share a batch while they fit, and splits a folder that does not.
 # A folder includes its subfolders here, and the target's loose files count as one more.
 function(varve_batch_target target)
-  get_target_property(has_large_batches ${target} VARVE_LARGE_BATCHES)
-  if(VARVE_QUICK OR has_large_batches)
+  if(VARVE_LARGE_BATCHES)
     set(varve_batch_bytes ${varve_large_batch_bytes})
   endif()
   get_target_property(home ${target} SOURCE_DIR)

@@ -21,7 +21,6 @@ endforeach()
 foreach(target varve_text varve_engine_test_support threads_test)
   target_compile_options(${target} PRIVATE ${instrument} -O0)
 endforeach()
-set_target_properties(varve_engine varve_text PROPERTIES VARVE_LARGE_BATCHES ON)
 
 # This kernel is the GPU's end of the CPU expert worker's queue. The sanitizer's record of calls cannot follow the
 # fibers that the simulator runs it on.

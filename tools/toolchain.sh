@@ -296,7 +296,8 @@ configure() {
   local folder=$1 chooser=$2 fingerprint
   local options=(-G Ninja -S "$root" -B "$folder" --log-level=WARNING
     "-DCMAKE_MAKE_PROGRAM=$toolchain/bin/ninja" "-DCMAKE_CXX_COMPILER=$compiler"
-    "-DCMAKE_PREFIX_PATH=$toolchain" "-DCMAKE_BUILD_RPATH=$toolchain/lib" "-DPKG_CONFIG_EXECUTABLE=$toolchain/bin/pkg-config")
+    "-DCMAKE_PREFIX_PATH=$toolchain" "-DCMAKE_BUILD_RPATH=$toolchain/lib" "-DPKG_CONFIG_EXECUTABLE=$toolchain/bin/pkg-config"
+    "-DVARVE_LARGE_BATCHES=${VARVE_LARGE_BATCHES:-OFF}")
   fingerprint=$(echo "${options[*]}" && declare -f "$chooser" && echo "${VARVE_MPI:-}" && cat "$lock_file" && machine_fingerprint)
   [[ -f $folder/CMakeCache.txt && $(cat "$folder/fingerprint" 2>/dev/null) == "$fingerprint" ]] && return
   rm -f "$folder/fingerprint"

@@ -25,6 +25,7 @@ foreach(source ${sources})
   else()
     # Compiled by every build, so that a change of interface cannot leave it behind.
     add_library(${target} OBJECT ${source})
+    target_compile_options(${target} PRIVATE -O0)
   endif()
   target_link_libraries(${target} PRIVATE varve_gguf varve_text)
 endforeach()

@@ -15,7 +15,15 @@ function(varve_simulator name definitions)
   target_compile_options(varve_gpu_${name} PRIVATE -fno-strict-aliasing -fsanitize=alignment -fsanitize-trap=alignment)
 endfunction()
 
-varve_simulator(simulator "" ${nvidia_kernels} ${gpu_host_sources} stream.cpp)
+set(kernels ${nvidia_kernels})
+if(VARVE_LARGE_BATCHES)
+  # ThreadSanitizer.cmake instruments one kernel, which therefore stays apart.
+  set(apart ${gpu_folder}/kernels/experts/misses.cu)
+  list(REMOVE_ITEM kernels ${apart})
+  varve_join(${CMAKE_CURRENT_BINARY_DIR}/nvidia.cpp ${kernels})
+  set(kernels ${CMAKE_CURRENT_BINARY_DIR}/nvidia.cpp ${apart})
+endif()
+varve_simulator(simulator "" ${kernels} ${gpu_host_sources} stream.cpp)
 
 varve_layer(gpu_amd_simulators SOURCES amd_simulators.cpp USES varve_gpu_lanes)
 foreach(generation 906 103 11 12)

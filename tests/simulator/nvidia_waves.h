@@ -43,6 +43,15 @@ Factor<kSide> load_factor_from(const Locator& piece_at) {
   return factor;
 }
 
+inline void multiply_bytes(int (&sums)[2], std::uint32_t left, std::uint32_t right) {
+  const auto all = gather(Pack<std::uint32_t, 2>{{left, right}});
+  const int lane = thread() % kLanes;
+  for (int i = 0; i < 2; ++i) {
+    for (int word = 0; word < 4; ++word)
+      sums[i] = dot4(all(lane / 4 * 4 + word)[0], all((lane % 4 * 2 + i) * 4 + word)[1], sums[i]);
+  }
+}
+
 inline void multiply_add(Sums& sums, Left left, Right right) {
   struct Terms {
     float left[2][4];

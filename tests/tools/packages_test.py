@@ -192,6 +192,8 @@ class OutsideProjectTest(unittest.TestCase):
             f"-DCMAKE_PREFIX_PATH={TOOLCHAIN}",
             "-DCMAKE_BUILD_TYPE=Release",
             f"-DCMAKE_CXX_COMPILER_LAUNCHER={launcher}",
+            # With the same batches as the checkout's build, ccache has all the objects.
+            f"-DVARVE_LARGE_BATCHES={os.environ.get('VARVE_LARGE_BATCHES', 'OFF')}",
         )
         run("cp", "--archive", "--link", TOOLCHAIN.resolve(), clone / ".toolchain")
         self.expect_answer(folder)
