@@ -157,8 +157,10 @@ class Benchmark {
 
  private:
   [[nodiscard]] std::vector<engine::Device> open_devices() const {
-    return engine::open_devices(engine::DeviceChoice::parse_list(settings_.device), settings_.threads,
-                                tests_.avx2);
+    std::vector<engine::Device> devices = engine::open_devices(
+        engine::DeviceChoice::parse_list(settings_.device), settings_.threads, tests_.avx2);
+    for (engine::Device& device : devices) device.link_limit = 1e9 * tests_.link;
+    return devices;
   }
 
   void begin_run() {

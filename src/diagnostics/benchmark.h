@@ -25,6 +25,7 @@ struct BenchmarkSettings {
   std::optional<std::filesystem::path> mmproj;
   int served = 0;     ///< The tokens of each reply in the test of whole requests. 0 skips it.
   bool avx2 = false;  ///< Whether the CPU is held to AVX2.
+  int link = 0;       ///< The GB/s to which offloaded experts are held on PCIe. 0 is no limit.
 };
 
 inline double median_of(const std::vector<double>& ascending) {

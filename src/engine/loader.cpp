@@ -7,6 +7,7 @@
 
 #include "engine/executor/gpu_check.h"
 #include "engine/executor/remote/remote_worker.h"
+#include "engine/executor/warm_start.h"
 #include "engine/kv/disk_cache.h"
 #include "engine/planner/settings.h"
 #include "engine/sidecars/mtp_file.h"
@@ -68,10 +69,23 @@ std::vector<StageLayout> lay_out(const gguf::ModelFile& file, const Choice& choi
     layout.placement.pinned_later = later[host] + ops::kPinHeadroom;
     later[host] += layout.caches_experts()
                        ? Offloader::host_bytes(layout.experts, layout.config.hidden_size, layout.capacity) +
-                             model::Weights(file, layout.config).mtp_expert_bytes()
+                             MtpOffloader::host_bytes(
+                                 MtpOffloader::shape_of(model::Weights(file, layout.config), layout.config),
+                                 layout.config.hidden_size, layout.capacity)
                        : DenseOffloader::host_bytes(layout.config, layout.capacity);
   }
   return layouts;
+}
+
+/// A small cache fills within a reply's first tokens. With experts on disk, a sample would take too long.
+bool wants_warm_start(ModelRunner& runner) {
+  constexpr std::int64_t kLeastCacheBytes = std::int64_t{1} << 30;
+  Offloader* offloader = runner.offloader();
+  if (offloader == nullptr || !offloader->ranking().is_uniform() || runner.capacity().chunk == 1)
+    return false;
+  const Placement& placement = runner.pipeline()[0].layout().placement;
+  return offloader->shape().slot_bytes(placement.slots) >= kLeastCacheBytes &&
+         placement.layers_in_ram == offloader->shape().layers();
 }
 
 std::unique_ptr<ModelRunner> load_stages(const gguf::ModelFile& file, const Choice& choice,
@@ -111,6 +125,7 @@ std::unique_ptr<ModelRunner> load_stages(const gguf::ModelFile& file, const Choi
   }
   auto runner = std::make_unique<ModelRunner>(file, choice.config, std::move(stages));
   runner->pipeline().finish();
+  if (wants_warm_start(*runner)) warm_expert_caches(*runner, [&] { progress(0); });
   progress(0);
   return runner;
 }
@@ -179,20 +194,11 @@ Choice preview_plan(const gguf::ModelFile& file, const model::ModelConfig& confi
   return choose_plan(file, config, settings, preview_devices(file, settings).infos);
 }
 
-Loaded load_model(const gguf::ModelFile& file, const model::ModelConfig& config, Settings settings,
+Loaded load_model(const gguf::ModelFile& file, const model::ModelConfig& config, const Settings& settings,
                   std::span<Device> devices, FunctionRef<void(const Event&)> on_event) {
   for (Choice choice = choose_plan(file, config, settings, all_device_infos(file, devices));;) {
     try {
       return {choice, choice.stages[0].plan, load_stages(file, choice, settings, devices, on_event)};
-    } catch (const ops::PinRefused&) {
-      // Beside a cache, the MTP block's experts are by far the most that must be pinned.
-      const bool is_cached = choice.stages.back().plan.placement.home == Placement::Home::kCached;
-      if (settings.mtp || !choice.config.mtp || !is_cached) throw;
-      settings.mtp.emplace();
-      choice = choose_plan(file, config, settings, all_device_infos(file, devices));
-      on_event(
-          {.kind = Event::Kind::kNote,
-           .text = "the MTP block is left out, since the system does not pin enough memory for its experts"});
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::kOutOfMemory) throw;
       const std::int64_t tried = vram_of(choice);

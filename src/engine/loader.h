@@ -43,7 +43,7 @@ struct Loaded {
 
 /// Takes checked settings, and refuses a GPU that fails `check_gpu`. If a GPU turns out to have less room
 /// than it had, plans again. `on_event` gets kLoading and kNote, and may throw to stop.
-Loaded load_model(const gguf::ModelFile& file, const model::ModelConfig& config, Settings settings,
+Loaded load_model(const gguf::ModelFile& file, const model::ModelConfig& config, const Settings& settings,
                   std::span<Device> devices, FunctionRef<void(const Event&)> on_event);
 
 /// For people.

@@ -19,7 +19,8 @@ class ExpertSource {
   ExpertSource& operator=(const ExpertSource&) = delete;
   virtual ~ExpertSource() = default;
 
-  /// Returns whether the layer's decode rows should come with Experts::next_ids, to prefetch from.
+  /// Returns whether the layer's decode rows should come with Experts::next_ids, to prefetch from. Whenever
+  /// the answer changes for any layer, it does for the first.
   [[nodiscard]] virtual bool wants_prefetch(int /*layer*/) const { return false; }
   /// In a decode step, this call may be captured in a graph and not made again.
   virtual void run(const ops::Step& step, int layer, const ops::Experts& op) = 0;
@@ -65,9 +66,9 @@ class Forward {
   /// The next tokens' embeddings must be in Activations::block_output. Prefill rows take their hidden states
   /// from `prepare_head_input(0)`, and decode rows from `save_hidden_states`.
   void run_mtp_attention(int rows);
-  /// Runs the rest of the MTP block for decode rows. It leaves their logits, and saves the hidden states for
-  /// the next draft token.
-  void run_mtp_head();
+  /// Runs the rest of the MTP block for decode rows. It leaves their logits for the first `vocabulary`
+  /// tokens, and saves the hidden states for the next draft token. `experts` may be null.
+  void run_mtp_head(ExpertSource* experts, int vocabulary);
 
  private:
   /// Adds the pending output to the residual, and makes the next block's input from the rows `first_row` on.

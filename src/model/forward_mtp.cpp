@@ -34,14 +34,16 @@ void Forward::run_mtp_attention(int rows) {
   attention(w.layer.attention, state_.layer(config_.layers.size()));
 }
 
-void Forward::run_mtp_head() {
+void Forward::run_mtp_head(ExpertSource* experts, int vocabulary) {
   const MtpWeights& w = weights_.mtp;
   pre_norm(w.layer.feed_forward_norm);
-  experts_ = nullptr;  // The MTP block's experts are never in the expert cache.
+  experts_ = experts;
   feed_forward(w.layer.feed_forward, config_.mtp.value().feed_forward, 0);
   pre_norm(w.head_norm);
   save_hidden_states(0, 1);
-  linear(buffers_.block_input, {{w.head.present() ? w.head : weights_.head, buffers_.logits}}, Phase::kHead);
+  ops::Matrix head = w.head.present() ? w.head : weights_.head;
+  head.rows = vocabulary;
+  linear(buffers_.block_input, {{head, buffers_.logits}}, Phase::kHead);
 }
 
 }  // namespace varve::model

@@ -40,6 +40,7 @@ Network::Network(const gguf::ModelFile& file, const ModelConfig& config, const C
     : config_(config),
       backend_(backend),
       experts_(buffers.experts),
+      mtp_experts_(buffers.mtp_experts),
       dense_(buffers.dense),
       weights_(file, config, capacity.hc_q8),
       memory_(backend.allocate(footprint(config, capacity, capacity.kv_format.value()).fixed)),
@@ -58,7 +59,10 @@ Forward Network::forward(const Activations& activations, const ops::Step& step) 
   return {backend_, config_, weights_.tensors(), state_, activations, step, clock_, experts_, dense_};
 }
 
-void Network::decode(Work work, int rows, const std::byte* inputs, std::byte* output) {
+void Network::decode(const Task& task, const std::byte* inputs, std::byte* output) {
+  const Work work = task.work;
+  const int rows = task.rows;
+  const int vocabulary = draft_vocabulary(config_.vocabulary, task.head_halvings);
   const auto queue = [&] {
     const Inputs layout(config_, rows, nullptr);
     backend_.upload(decode_.inputs, inputs, work == Work::kModel ? layout.bytes : layout.mtp_bytes);
@@ -73,16 +77,19 @@ void Network::decode(Work work, int rows, const std::byte* inputs, std::byte* ou
       upload_mtp_embeddings(backend_, config_, rows, inputs, decode_);
       step.run_mtp_attention(rows);
       if (work == Work::kMtpKv) return;
-      step.run_mtp_head();
+      step.run_mtp_head(mtp_experts_, vocabulary);
     }
     backend_.run({.kind = ops::RowKind::kDecode, .size = rows},
-                 ops::TopLogits{config_.vocabulary, decode_.logits, top_logits_});
+                 ops::TopLogits{vocabulary, decode_.logits, top_logits_});
     backend_.download(output, top_logits_, sizeof(ops::TokenLogit) * ops::TopLogits::kCount * rows);
   };
   backend_.lend_scratch({});
   if (dense_ != nullptr && work == Work::kModel) return queue();
   // Sequences and positions reach the ops through the upload, so they do not tell graphs apart.
-  backend_.replay(8 * rows + 2 * static_cast<int>(work) + (clock_.running() ? 1 : 0), queue);
+  const bool prefetches = work == Work::kModel && experts_ != nullptr && experts_->wants_prefetch(0);
+  backend_.replay(rows << 6 | task.head_halvings << 4 | static_cast<int>(work) << 2 | (prefetches ? 2 : 0) |
+                      (clock_.running() ? 1 : 0),
+                  queue);
 }
 
 void Network::commit(int sequence, int drafts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -17,9 +18,17 @@ namespace varve::model {
 struct ExternalBuffers {
   std::byte* pages = nullptr;  ///< Device memory for State.
   std::byte* slots = nullptr;
-  ExpertSource* experts = nullptr;  ///< If null, the back end holds them.
-  DenseSource* dense = nullptr;     ///< If null, the back end holds all dense weights.
+  ExpertSource* experts = nullptr;      ///< If null, the back end holds them.
+  ExpertSource* mtp_experts = nullptr;  ///< The MTP block's, as layer 0. A GPU has both sources or neither.
+  DenseSource* dense = nullptr;         ///< If null, the back end holds all dense weights.
 };
+
+inline constexpr int kMostHeadHalvings = 2;
+
+/// Returns how many of the first tokens a draft chooses among, when its head is halved so often.
+constexpr int draft_vocabulary(int vocabulary, int halvings) {
+  return std::min(round_up(vocabulary >> halvings, 256), vocabulary);
+}
 
 /// A model, or a part of one, loaded on a back end. Its caller keeps the steps within the capacity, and fills
 /// the page tables.
@@ -29,6 +38,12 @@ class Network {
     kModel,  ///< Runs the layers. The output is each row's ops::TopLogits, or the Inputs of the next part.
     kMtpKv,  ///< Stores the MTP block's keys and values, for positions whose hidden states are still kept.
     kMtpLogits,  ///< Runs the whole MTP block on one position of each sequence. The output is as for kModel.
+  };
+
+  struct Task {
+    Work work = Work::kModel;
+    int rows = 0;
+    int head_halvings = 0;  ///< For kMtpLogits, as `draft_vocabulary` takes it.
   };
 
   /// The file, the config and the back end outlive it, and the back end serves no other network.
@@ -41,7 +56,7 @@ class Network {
 
   /// Queues decode rows of distinct sequences. The work is captured as a graph, so `inputs` and `output` must
   /// be the same staging memory in every call.
-  void decode(Work work, int rows, const std::byte* inputs, std::byte* output);
+  void decode(const Task& task, const std::byte* inputs, std::byte* output);
   /// Where the last `decode` left a row's logits, in device memory.
   [[nodiscard]] const float* decode_logits(int row) const {
     return decode_.logits + std::int64_t{row} * config_.vocabulary;
@@ -56,6 +71,7 @@ class Network {
   const ModelConfig& config_;
   ops::Backend& backend_;
   ExpertSource* experts_;
+  ExpertSource* mtp_experts_;
   DenseSource* dense_;
   Weights weights_;
   ops::Buffer memory_;

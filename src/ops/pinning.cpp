@@ -8,8 +8,7 @@ namespace varve::ops {
 PinRefused::PinRefused(std::size_t bytes)
     : Error(std::format("the system refused to pin {} MiB of RAM for the GPU",
                         ceil_div<std::size_t>(bytes, 1 << 20)),
-            "try a smaller --prefill, or --mtp none. WSL2 allows less pinned memory than Linux does",
-            Kind::kOutOfMemory) {}
+            "try a smaller --prefill. WSL2 allows less pinned memory than Linux does", Kind::kOutOfMemory) {}
 
 Buffer try_staging(Backend& backend, std::size_t bytes) try {
   return backend.allocate_staging(bytes);

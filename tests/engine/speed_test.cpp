@@ -72,7 +72,7 @@ class StepWork : public testing::Test {
   }
 
   static double bytes_of(const engine::StepWork& work) {
-    return work.gpu_bytes + work.cpu_bytes + work.missed_bytes + work.pcie_bytes;
+    return work.gpu_bytes + work.cpu_bytes + work.missed_bytes;
   }
 
   engine::DeviceInfo device_{.vram = kPlenty, .ram = {16 * kPlenty, 16 * kPlenty}};
@@ -90,7 +90,7 @@ TEST_F(StepWork, OffloadMovesBytesAndLosesNone) {
 
   const engine::StepWork resident = work_of(demo_model(), demo_mtp(), {}, {.drafts = 3});
   const engine::StepWork cached = work_of(demo_model(), demo_mtp(), {.expert_cache = 8}, {.drafts = 3});
-  EXPECT_GT(std::min(cached.missed_bytes, cached.pcie_bytes), 0);
+  EXPECT_GT(cached.missed_bytes, 0);
   EXPECT_DOUBLE_EQ(bytes_of(cached), bytes_of(resident));
 
   device_.is_host = true;

@@ -140,20 +140,26 @@ TEST_F(Pinning, ThePromptCacheGoesOnInPageableMemory) {
   EXPECT_EQ(simulated_gpu.pinnable_bytes, ops::kPinHeadroom);
 }
 
-TEST_F(Pinning, AnMtpBlockThatWasNotAskedForGivesWay) {
+TEST_F(Pinning, AnMtpBlockDraftsAlikeWhetherItsExpertsArePinnedOrNot) {
   file_ = gguf::ModelFile::open(fixture("tiny-flash-Q4.gguf"));
   Settings settings = cached_;
   settings.mtp_elsewhere = fixture("draft/mtp-tiny-flash-Q4.gguf");
-  const std::int64_t experts = [&] {
+  const auto draft_logits = [&] {
+    devices_[0] = gpu();
     const engine::Loaded loaded = load(settings);
-    EXPECT_TRUE(loaded.runner->config().mtp);
-    return loaded.plan.host.experts;
-  }();
-  simulated_gpu.pinnable_bytes = pinned_by(cached_) - experts;
-  EXPECT_FALSE(load(settings).runner->config().mtp);
-  EXPECT_THAT(notes_, Contains(HasSubstr("the MTP block is left out")));
-  settings.mtp = settings.mtp_elsewhere;
-  EXPECT_THAT([&] { load(settings); }, refuses_with("refused to pin", "--mtp none"));
+    const std::vector<Token> next{7};
+    const engine::SequenceInput input{0, next};
+    loaded.runner->step(0, 5);
+    loaded.runner->draft({&input, 1});
+    const std::span<const float> logits = loaded.runner->download_logits(0, 1);
+    return std::vector(logits.begin(), logits.end());
+  };
+  const std::vector<float> pinned = draft_logits();
+  devices_[0] = gpu();
+  const std::int64_t experts = load(settings).plan.host.experts;
+  simulated_gpu.pinnable_bytes = pinned_by(settings) - experts;
+  EXPECT_EQ(draft_logits(), pinned);
+  EXPECT_THAT(notes_, Contains(HasSubstr("pinned the experts of only 0 layers")));
 }
 
 TEST(Admissions, OnlyThoseOfUnpinnedLayersAreRationed) {

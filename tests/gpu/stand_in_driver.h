@@ -60,9 +60,12 @@ class IdleDriver final : public Driver {
 
   void close(int gpu) override { system.contexts.erase(gpu); }
 
-  Kernel prepare(const Gpu& /*gpu*/, const void* kernel, const Launch& /*shape*/) override { return {kernel}; }
+  Kernel prepare(const Gpu& /*gpu*/, const void* kernel, const Launch& /*shape*/) override {
+    return {kernel};
+  }
 
-  Status launch(const Kernel& /*kernel*/, const Launch& /*shape*/, Handle /*stream*/, void* /*argument*/) override {
+  Status launch(const Kernel& /*kernel*/, const Launch& /*shape*/, Handle /*stream*/,
+                void* /*argument*/) override {
     ++system.batched_launches;
     return kSuccess;
   }

@@ -37,7 +37,8 @@ bool print_part(const server::PrivatePaths& paths, FunctionRef<int()> command) {
 }
 
 int check_kernels(const Arguments& arguments) {
-  return diagnostics::run_selftest(arguments.settings, std::cout, !arguments.selftest.report) ? 0 : kExitFailure;
+  return diagnostics::run_selftest(arguments.settings, std::cout, !arguments.selftest.report) ? 0
+                                                                                              : kExitFailure;
 }
 
 int print_bug_report(Arguments arguments) {

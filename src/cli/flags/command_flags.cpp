@@ -126,6 +126,8 @@ void add_bench_flags(CLI::App& command, Arguments& arguments) {
   add_count(command, "--served", tests.served, 0,
             "Also time sampled replies of this length, with drafts [0]");
   command.add_flag("--avx2", tests.avx2, "Hold the CPU to AVX2, as most PCs are");
+  add_count(command, "--link", tests.link, 0,
+            "Hold offloaded experts to these GB/s on PCIe; PCIe 4 has 25 [no limit]");
   add_count(command, "--depth", tests.depth, 0, "Tokens in the context before each test [0]");
   add_count(command, "--repeat", tests.repeat, 1, "Timed runs of each test, after one to warm up [3]");
   command.add_option("--image", arguments.bench.image, "Also time the vision tower on this image")

@@ -9,8 +9,8 @@
 #include "base/printable.h"
 #include "cli/terminal/text_input.h"
 #include "hub/words.h"
-#include "platform/file_names.h"
 #include "platform/environment.h"
+#include "platform/file_names.h"
 
 namespace varve::cli {
 namespace {
@@ -135,7 +135,8 @@ Error ConfigFile::error_at(int line, const std::string& cause, const std::string
 }
 
 std::string ConfigFile::resolved(const std::string& given) const {
-  return platform::below_home_folder(given).value_or(platform::resolve_in(path.parent_path(), given).string());
+  return platform::below_home_folder(given).value_or(
+      platform::resolve_in(path.parent_path(), given).string());
 }
 
 }  // namespace varve::cli

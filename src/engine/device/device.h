@@ -42,6 +42,8 @@ class Device {
   std::shared_ptr<ThreadPool> threads;
   std::unique_ptr<ops::Backend> backend;
   bool drives_display = false;
+  /// If it is not 0, experts cross PCIe at no more than these bytes a second, to stand for a slower PC.
+  double link_limit = 0;
   std::string note;  ///< Why `auto` took no GPU, in a build that drives GPUs.
   /// Opens the GPU once more, for `check_gpu`. It is empty for other devices.
   std::function<std::unique_ptr<ops::Backend>()> open_for_check;

@@ -1,5 +1,6 @@
 #include "engine/executor/executor.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace varve::engine {
@@ -11,10 +12,12 @@ SequenceInput input_of(const BatchEntry& entry) {
 
 }  // namespace
 
-StepResult Executor::decode(std::vector<BatchEntry> batch, std::chrono::duration<double> mask_patience) {
+StepResult Executor::decode(std::vector<BatchEntry> batch, std::chrono::duration<double> mask_patience,
+                            const DraftRule& rule) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
-  add_mtp_drafts(batch);
+  StepResult step{.entries = std::vector<EntryResult>(batch.size())};
+  add_mtp_drafts(batch, rule, step.entries);
   const Clock::time_point drafted = Clock::now();
 
   inputs_.clear();
@@ -25,13 +28,17 @@ StepResult Executor::decode(std::vector<BatchEntry> batch, std::chrono::duration
   }
   runner_.decode(inputs_);
 
-  StepResult step{.entries = std::vector<EntryResult>(batch.size())};
   const auto deadline = Clock::now() + std::chrono::ceil<Clock::duration>(mask_patience);
   runner_.pipeline().first().threads().try_each(std::ssize(batch), [&](std::int64_t index) {
     sample(batch[index], first_rows[index], deadline, step.entries[index]);
   });
-  for (std::size_t index = 0; index < batch.size(); ++index)
-    runner_.commit(inputs_[index], step.entries[index].accepted());
+  for (std::size_t index = 0; index < batch.size(); ++index) {
+    EntryResult& result = step.entries[index];
+    runner_.commit(inputs_[index], result.accepted());
+    const bool dropped_was_right =
+        result.sampled.size() > result.drafts && result.sampled.tokens().back() == result.dropped;
+    result.chain.right = std::min(result.accepted() + (dropped_was_right ? 1 : 0), result.chain.size);
+  }
 
   step.mtp_seconds = std::chrono::duration<double>(drafted - start).count();
   step.seconds = std::chrono::duration<double>(Clock::now() - drafted).count();
@@ -39,23 +46,41 @@ StepResult Executor::decode(std::vector<BatchEntry> batch, std::chrono::duration
 }
 
 /// Each run of the MTP block adds one draft to every entry that still wants one.
-void Executor::add_mtp_drafts(std::span<BatchEntry> batch) {
+void Executor::add_mtp_drafts(std::span<BatchEntry> batch, const DraftRule& rule,
+                              std::span<EntryResult> results) {
+  int halvings = model::kMostHeadHalvings;
+  for (const BatchEntry& entry : batch) {
+    if (entry.mtp_drafts > 0)
+      halvings = std::min(halvings,
+                          draft_head_halvings(runner_.tokens(entry.sequence), runner_.config().vocabulary));
+  }
   while (true) {
     inputs_.clear();
     for (const BatchEntry& entry : batch) {
       if (entry.mtp_drafts > 0) inputs_.push_back(input_of(entry));
     }
     if (inputs_.empty()) return;
-    runner_.draft(inputs_);
-    for (int row = 0; BatchEntry& entry : batch) {
-      if (entry.mtp_drafts == 0) continue;
-      const int position = runner_.length(entry.sequence) + entry.input.size();
-      const std::span<const Token> drafts = entry.input.tokens().last(entry.drafts);
-      entry.input.push_back(entry.sampler->draft(runner_.top_logits(row++), position, drafts));
-      ++entry.drafts;
-      --entry.mtp_drafts;
+    runner_.draft(inputs_, halvings);
+    int row = 0;
+    for (std::size_t index = 0; index < batch.size(); ++index) {
+      if (batch[index].mtp_drafts > 0)
+        add_draft(batch[index], runner_.top_logits(row++), rule, results[index]);
     }
   }
+}
+
+void Executor::add_draft(BatchEntry& entry, std::span<const ops::TokenLogit> top, const DraftRule& rule,
+                         EntryResult& result) const {
+  const int position = runner_.length(entry.sequence) + entry.input.size();
+  const Token draft = entry.sampler->draft(top, position, entry.input.tokens().last(entry.drafts));
+  const DraftChain::Next next = result.chain.add(DraftRule::confidence_of(top, draft), rule);
+  entry.mtp_drafts = next == DraftChain::Next::kExtend ? entry.mtp_drafts - 1 : 0;
+  if (next == DraftChain::Next::kDropLast) {
+    result.dropped = draft;
+    return;
+  }
+  entry.input.push_back(draft);
+  ++entry.drafts;
 }
 
 /// Samples from the last row that is no draft on, for as long as each token equals the next row's draft.

@@ -4,11 +4,13 @@
 #include <chrono>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/executor/model_runner.h"
 #include "engine/sampling/token_sampler.h"
+#include "engine/speculative/draft_rule.h"
 
 namespace varve::engine {
 
@@ -29,7 +31,7 @@ struct BatchEntry {
   int sequence = 0;
   TokenRun input;
   int drafts = 0;                   ///< How many of the input's last tokens are drafts.
-  int mtp_drafts = 0;               ///< How many more drafts the MTP block is to add.
+  int mtp_drafts = 0;               ///< How many more drafts the MTP block may add.
   TokenSampler* sampler = nullptr;  ///< Null while the input does not reach the end of the prompt.
 };
 
@@ -37,7 +39,9 @@ struct BatchEntry {
 struct EntryResult {
   /// The accepted drafts, and then one more token, which is the next step's input.
   TokenRun sampled;
-  int drafts = 0;
+  int drafts = 0;  ///< Those that had a row.
+  DraftChain chain;
+  std::optional<Token> dropped;  ///< The chain's last draft, if it got no row.
   /// If the token mask was late even for the first token, nothing is sampled, and these are that token's
   /// logits.
   std::vector<float> deferred_logits;
@@ -63,10 +67,13 @@ class Executor {
 
   /// The step waits at most `mask_patience` in all for token masks. A draft whose mask is later than that
   /// counts as rejected. It throws only if the step failed for all entries.
-  StepResult decode(std::vector<BatchEntry> batch, std::chrono::duration<double> mask_patience);
+  StepResult decode(std::vector<BatchEntry> batch, std::chrono::duration<double> mask_patience,
+                    const DraftRule& rule = {});
 
  private:
-  void add_mtp_drafts(std::span<BatchEntry> batch);
+  void add_mtp_drafts(std::span<BatchEntry> batch, const DraftRule& rule, std::span<EntryResult> results);
+  void add_draft(BatchEntry& entry, std::span<const ops::TokenLogit> top, const DraftRule& rule,
+                 EntryResult& result) const;
   void sample(const BatchEntry& entry, int first_row, TokenSampler::Deadline deadline, EntryResult& result);
   std::span<float> download_row(int row);
 

@@ -17,6 +17,12 @@ std::unique_ptr<model::ExpertSource> expert_source(const gguf::ModelFile& file, 
                                      layout.capacity, placement, device, pool, layout.footprint);
 }
 
+std::unique_ptr<MtpOffloader> mtp_offloader(const gguf::ModelFile& file, const StageLayout& layout,
+                                            Device& device) {
+  if (!layout.caches_experts() || model::Weights(file, layout.config).mtp_experts().empty()) return nullptr;
+  return std::make_unique<MtpOffloader>(file, layout.config, layout.capacity, layout.placement, device);
+}
+
 }  // namespace
 
 // All of the GPU's memory is taken first, so that no other program gets it during the long read of the
@@ -28,12 +34,15 @@ LocalStage::LocalStage(const gguf::ModelFile& file, StageLayout planned, Device&
       pool_(backend().allocate(
           std::max(layout().placement.pool_bytes, layout().slot_start(layout().capacity.sequences)))),
       experts_(expert_source(file, layout(), device, pool_.get())),
+      mtp_(mtp_offloader(file, layout(), device)),
       dense_(layout().placement.sublayers.offloaded == 0
                  ? nullptr
                  : std::make_unique<DenseOffloader>(file, layout().config, layout().capacity,
                                                     layout().placement, device)),
       network_(file, layout().config, layout().capacity, backend(), threads(),
-               {pool_.get(), pool_.get() + layout().first_slot, experts_.get(), dense_.get()}, progress) {
+               {pool_.get(), pool_.get() + layout().first_slot, experts_.get(),
+                mtp_ ? &mtp_->offloader() : nullptr, dense_.get()},
+               progress) {
   if (const auto& shape = layout().config.tower) tower_.emplace(*shape, backend(), threads());
   if (offloader() != nullptr) load_experts(file, ranking_folder, progress);
   if (dense_) load_sublayers(file, progress);
@@ -49,17 +58,28 @@ void LocalStage::load_sublayers(const gguf::ModelFile& file, FunctionRef<void(st
     notes.emplace_back("the system did not pin all the weights that are in RAM, so prefill is slower");
 }
 
+void LocalStage::keep_ranking(RankingFile file, Ranking& ranking) {
+  if (const auto problem = file.load(ranking)) notes.push_back(*problem);
+  rankings_.emplace_back(std::move(file), &ranking);
+}
+
 void LocalStage::load_experts(const gguf::ModelFile& file, const std::filesystem::path& ranking_folder,
                               FunctionRef<void(std::int64_t)> progress) {
   const model::ModelConfig& config = layout().config;
   if (!ranking_folder.empty()) {
     const bool is_whole = config.is_first() && config.is_last();
-    ranking_file_.emplace(ranking_folder, file,
-                          is_whole ? "" : std::format("-{}-{}", config.earlier_layers, config.layers.size()));
-    if (const auto problem = ranking_file_->load(offloader()->ranking())) notes.push_back(*problem);
+    keep_ranking({ranking_folder, file,
+                  is_whole ? "" : std::format("-{}-{}", config.earlier_layers, config.layers.size())},
+                 offloader()->ranking());
+    if (mtp_)
+      keep_ranking({ranking_folder, model::mtp_file_of(file, config), "-mtp"}, mtp_->offloader().ranking());
   }
   const model::Weights weights(file, config, layout().capacity.hc_q8);
   const std::int64_t dense_bytes = weights.bytes() - weights.expert_bytes();
+  // The MTP block comes first, so that it is pinned where the system limits that.
+  if (mtp_)
+    mtp_->offloader().load(
+        [&](std::int64_t done) { progress(dense_bytes - weights.mtp_expert_bytes() + done); });
   offloader()->load([&](std::int64_t done) { progress(dense_bytes + done); });
   if (const int pinned = offloader()->store().pinned_layers(); pinned < layout().placement.layers_in_ram) {
     notes.push_back(std::format(
@@ -71,6 +91,7 @@ void LocalStage::load_experts(const gguf::ModelFile& file, const std::filesystem
 /// The loan lasts until `end_prefill`. Meanwhile `rows` rows go through the experts.
 std::byte* LocalStage::borrow_workspace(const PoolUsage& usage, std::int64_t bytes, int rows) {
   const std::int64_t start = layout().slot_start(usage.lowest_sequence) - bytes;
+  if (mtp_) mtp_->offloader().await_cpu();
   if (offloader() != nullptr) offloader()->begin_prefill(rows, layout().pages_end(usage.pages), start);
   return pool_.get() + start;
 }
@@ -177,12 +198,18 @@ void LocalStage::end_prefill(bool is_complete) {
   if (offloader() != nullptr) offloader()->end_prefill(is_complete);
 }
 
-void LocalStage::decode(model::Network::Work work, int rows, const PoolUsage& usage, Input inputs,
+void LocalStage::decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs,
                         Output output) {
-  const auto launch = [&] { network_.decode(work, rows, inputs.data(), output.data()); };
-  if (offloader() == nullptr || work != model::Network::Work::kModel) return launch();
-  offloader()->serve_step(rows, layout().pages_end(usage.pages), layout().slot_start(usage.lowest_sequence),
-                          launch);
+  const auto launch = [&] { network_.decode(task, inputs.data(), output.data()); };
+  if (mtp_) {
+    // The two caches share the CPU's threads, and a step that failed may have left work on them.
+    mtp_->offloader().await_cpu();
+    offloader()->await_cpu();
+    if (task.work == model::Network::Work::kMtpLogits) return mtp_->serve_step(task.rows, launch);
+  }
+  if (offloader() == nullptr || task.work != model::Network::Work::kModel) return launch();
+  offloader()->serve_step(task.rows, layout().pages_end(usage.pages),
+                          layout().slot_start(usage.lowest_sequence), launch);
 }
 
 void LocalStage::download_logits(int first_row, Output logits) {
@@ -190,7 +217,7 @@ void LocalStage::download_logits(int first_row, Output logits) {
 }
 
 void LocalStage::save_ranking() {
-  if (ranking_file_) ranking_file_->save(offloader()->ranking());
+  for (const auto& [file, ranking] : rankings_) file.save(*ranking);
 }
 
 }  // namespace varve::engine

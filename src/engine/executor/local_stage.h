@@ -8,7 +8,7 @@
 #include "engine/device/device.h"
 #include "engine/executor/stage.h"
 #include "engine/offload/dense_offloader.h"
-#include "engine/offload/offloader.h"
+#include "engine/offload/mtp_offloader.h"
 #include "engine/offload/ranking_file.h"
 #include "model/vision/tower.h"
 
@@ -45,8 +45,7 @@ class LocalStage final : public Stage {
   void prefill_mtp(int chunk, int rows, Input mtp_inputs) override;
   void end_prefill(bool is_complete) override;
 
-  void decode(model::Network::Work work, int rows, const PoolUsage& usage, Input inputs,
-              Output output) override;
+  void decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs, Output output) override;
   void download_logits(int first_row, Output logits) override;
   void commit(int sequence, int drafts) override { network_.commit(sequence, drafts); }
   void save_ranking() override;
@@ -68,6 +67,7 @@ class LocalStage final : public Stage {
 
   void load_experts(const gguf::ModelFile& file, const std::filesystem::path& ranking_folder,
                     FunctionRef<void(std::int64_t)> progress);
+  void keep_ranking(RankingFile file, Ranking& ranking);
   void load_sublayers(const gguf::ModelFile& file, FunctionRef<void(std::int64_t)> progress);
   std::byte* borrow_workspace(const PoolUsage& usage, std::int64_t bytes, int rows);
   void upload(void* device, Input host) const { backend().upload(device, host.data(), host.size()); }
@@ -80,10 +80,12 @@ class LocalStage final : public Stage {
   Device* device_;
   ops::Buffer pool_;
   std::unique_ptr<model::ExpertSource> experts_;
+  std::unique_ptr<MtpOffloader>
+      mtp_;  ///< It is null unless the MTP block has experts, and they are offloaded.
   std::unique_ptr<DenseOffloader> dense_;  ///< It is null unless sublayers are offloaded.
   model::Network network_;
   std::optional<model::VisionTower> tower_;
-  std::optional<RankingFile> ranking_file_;
+  std::vector<std::pair<RankingFile, Ranking*>> rankings_;
   std::optional<Prefill> prefill_;
 };
 

@@ -59,7 +59,7 @@ void ModelRunner::decode(std::span<const SequenceInput> inputs) {
     const Stage::Output output = stage.get() == &pipeline_.last()
                                      ? std::as_writable_bytes(staging_.top_logits(rows))
                                      : staging_.between_stages(rows);
-    stage->decode(model::Network::Work::kModel, rows, usage, activations, output);
+    stage->decode({.rows = rows}, usage, activations, output);
     stage->finish();
     activations = output;
   }
@@ -71,15 +71,15 @@ void ModelRunner::commit(const SequenceInput& input, int accepted) {
   for (const auto& stage : pipeline_.stages()) stage->commit(input.sequence, accepted);
 }
 
-void ModelRunner::run_mtp(model::Network::Work work, std::span<const model::Run> runs, int rows) {
-  const int logit_rows = work == model::Network::Work::kMtpLogits ? rows : 0;
-  pipeline_.last().decode(work, rows, {}, staging_.write_mtp(runs, rows),
+void ModelRunner::run_mtp(const model::Network::Task& task, std::span<const model::Run> runs) {
+  const int logit_rows = task.work == model::Network::Work::kMtpLogits ? task.rows : 0;
+  pipeline_.last().decode(task, {}, staging_.write_mtp(runs, task.rows),
                           std::as_writable_bytes(staging_.top_logits(logit_rows)));
   pipeline_.last().finish();
 }
 
 void ModelRunner::store_mtp(const model::Run& run) {
-  run_mtp(model::Network::Work::kMtpKv, {&run, 1}, run.size);
+  run_mtp({model::Network::Work::kMtpKv, run.size}, {&run, 1});
 }
 
 /// The rows that the MTP block lacks of the sequence's first `positions`. Their count may be 0 or less.
@@ -99,7 +99,7 @@ void ModelRunner::catch_up_mtp(std::span<const SequenceInput> inputs) {
   runs_.clear();
   int rows = 0;
   const auto flush = [&] {
-    if (rows > 0) run_mtp(model::Network::Work::kMtpKv, runs_, std::exchange(rows, 0));
+    if (rows > 0) run_mtp({model::Network::Work::kMtpKv, std::exchange(rows, 0)}, runs_);
     runs_.clear();
   };
   for (const SequenceInput& input : inputs) {
@@ -110,7 +110,7 @@ void ModelRunner::catch_up_mtp(std::span<const SequenceInput> inputs) {
   flush();
 }
 
-void ModelRunner::draft(std::span<const SequenceInput> inputs) {
+void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings) {
   for (const SequenceInput& input : inputs)
     reserve(input.sequence, length(input.sequence) + static_cast<int>(input.tokens.size()));
   catch_up_mtp(inputs);
@@ -128,7 +128,7 @@ void ModelRunner::draft(std::span<const SequenceInput> inputs) {
     std::ranges::copy(input.tokens, tokens.last(input.tokens.size()).begin());
     runs_.push_back({input.sequence, tokens.subspan(1), 1, 0, sequences_[input.sequence].images});
   }
-  run_mtp(model::Network::Work::kMtpLogits, runs_, static_cast<int>(runs_.size()));
+  run_mtp({model::Network::Work::kMtpLogits, static_cast<int>(runs_.size()), head_halvings}, runs_);
 }
 
 std::span<const ops::TokenLogit> ModelRunner::top_logits(int row) const {

@@ -45,7 +45,8 @@ class ModelRunner {
   void commit(const SequenceInput& input, int accepted);
   /// Runs the MTP block, with a row for the token after each input. The tokens do not join their sequences.
   /// An input is first the sequence's next token alone, and then longer by one draft in each call.
-  void draft(std::span<const SequenceInput> inputs);
+  /// With `head_halvings`, only the top logits may be read.
+  void draft(std::span<const SequenceInput> inputs, int head_halvings = 0);
 
   /// The largest logits of a row of the last `decode` or `draft`.
   [[nodiscard]] std::span<const ops::TokenLogit> top_logits(int row) const;
@@ -74,7 +75,7 @@ class ModelRunner {
  private:
   [[nodiscard]] model::Run mtp_run(int sequence, int positions) const;
   void catch_up_mtp(std::span<const SequenceInput> inputs);
-  void run_mtp(model::Network::Work work, std::span<const model::Run> runs, int rows);
+  void run_mtp(const model::Network::Task& task, std::span<const model::Run> runs);
   /// The lowest among `sequence` and the open sequences.
   [[nodiscard]] int lowest_sequence(int sequence) const;
 

@@ -55,7 +55,7 @@ class Stage {
   virtual void end_prefill(bool is_complete) = 0;
 
   // Decode, as model::Network describes it.
-  virtual void decode(model::Network::Work work, int rows, const PoolUsage& usage, Input inputs,
+  virtual void decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs,
                       Output output) = 0;
   virtual void download_logits(int first_row, Output logits) = 0;
   virtual void commit(int sequence, int drafts) = 0;

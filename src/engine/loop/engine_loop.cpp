@@ -49,7 +49,9 @@ DecodeOutcome outcome_of(const action::Decode& decode, const StepResult& step) {
          .is_deferred = !result.deferred_logits.empty(),
          .has_token = !sampled.empty(),
          .lookup_was_right = !sampled.empty() && request.match.length > 0 &&
-                             request.proposer.value().draft(request.match, 0) == sampled[0]});
+                             request.proposer.value().draft(request.match, 0) == sampled[0],
+         .drafts = result.drafts,
+         .chain = result.chain});
   }
   return outcome;
 }
@@ -179,7 +181,8 @@ void EngineLoop::execute(const action::Decode& decode) {
     if (state_.prefilling != nullptr) runner_.pipeline().finish();
     std::vector<BatchEntry> batch(decode.entries.size());
     std::ranges::transform(decode.entries, batch.begin(), batch_entry_of);
-    step = executor_.decode(std::move(batch), std::chrono::duration<double>(decode.mask_patience_seconds));
+    step = executor_.decode(std::move(batch), std::chrono::duration<double>(decode.mask_patience_seconds),
+                            decode.draft_rule);
     update(state_, decode, outcome_of(decode, step));
   } catch (...) {
     for (const action::DecodeEntry& entry : decode.entries) fail(*entry.request, std::current_exception());

@@ -14,6 +14,12 @@ ExpertUploader::ExpertUploader(const ExpertStore& store, const ExpertShape& shap
       pool_(pool),
       ring_(gpu.allocate_staging(ring_bytes(shape))) {}
 
+void ExpertUploader::copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  for (auto left = static_cast<std::int64_t>(padding * static_cast<float>(bytes)); left > 0; left -= bytes)
+    copy_stream_->send(to, from, std::min(left, bytes));
+  copy_stream_->send(to, from, bytes);
+}
+
 void ExpertUploader::send(std::span<const ExpertUpload> uploads, ThreadPool* threads) {
   std::vector<ExpertUpload> unpinned;
   for (std::size_t i = 0; i < uploads.size();) {
@@ -31,7 +37,7 @@ void ExpertUploader::send(std::span<const ExpertUpload> uploads, ThreadPool* thr
              target(next) == target(first) + count * bytes;
     };
     for (; i < uploads.size() && continues(uploads[i]); ++i) ++count;
-    copy_stream_->send(target(first), store_->blobs(first.layer) + first.expert * bytes, count * bytes);
+    copy(target(first), store_->blobs(first.layer) + first.expert * bytes, count * bytes);
   }
   if (unpinned.size() < uploads.size()) copy_stream_->flush();
   for (std::span<const ExpertUpload> rest = unpinned; !rest.empty();) {
@@ -54,7 +60,7 @@ void ExpertUploader::send_staged(std::span<const ExpertUpload> uploads, ThreadPo
   }
   copy_stream_->finish();  // Frees the other half.
   for (int i = 0; i < std::ssize(uploads); ++i) {
-    copy_stream_->send(target(uploads[i]), half + i * stride, shape_->blob_bytes[uploads[i].layer]);
+    copy(target(uploads[i]), half + i * stride, shape_->blob_bytes[uploads[i].layer]);
   }
   copy_stream_->flush();
 }

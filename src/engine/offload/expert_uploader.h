@@ -30,9 +30,13 @@ class ExpertUploader {
   /// Times copies to the start of the pool, which they overwrite.
   double measure_bytes_per_second(std::int64_t pool_bytes);
 
+  /// Each copy is preceded by this share of its own size, to stand for a slower link.
+  float padding = 0;
+
  private:
   static constexpr std::int64_t kHalfBlobs = 16;
 
+  void copy(std::byte* to, const std::byte* from, std::int64_t bytes);
   void send_staged(std::span<const ExpertUpload> uploads, ThreadPool* threads);
   [[nodiscard]] std::byte* target(const ExpertUpload& upload) const {
     return pool_ + std::int64_t{upload.offset} * ops::kOffsetBytes;

@@ -83,6 +83,7 @@ Offloader::Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedFor
           {shape_, store_, cache_, uploader_, cpu_, gpu_, threads_, cpu_queue_, pool, placement.cpu_share},
           capacity.chunk),
       room_(0, spare_start()),
+      link_limit_(device.link_limit),
       cpu_worker_(
           cpu_queue_,
           [this](int layer, std::span<const ops::CpuExpertTask> tasks) {
@@ -110,14 +111,23 @@ void Offloader::load(FunctionRef<void(std::int64_t)> progress) {
               [&](std::int64_t bytes) { progress(done = bytes); });
   held.reset();
   pcie_bytes_per_second_ = uploader_.measure_bytes_per_second(placement_.pool_bytes);
+  if (link_limit_ > 0 && link_limit_ < pcie_bytes_per_second_ && shape_.experts > 1)
+    uploader_.padding =
+        static_cast<float>(std::exchange(pcie_bytes_per_second_, link_limit_) / link_limit_ - 1);
   cpu_.calibrate();
+  fill([&] { progress(done); });
+}
+
+void Offloader::fill(FunctionRef<void()> on_round) {
+  complete_admissions();
+  restrict_to(0, spare_start());
   while (true) {
     cache_.review();
     admissions_ = cache_.admit(std::numeric_limits<std::int64_t>::max());
     if (admissions_.empty()) break;
     send_admissions(&threads_);
     complete_admissions();
-    progress(done);
+    on_round();
   }
   traffic_ = {};
 }
@@ -222,8 +232,7 @@ void Offloader::serve_step(int rows, std::int64_t pages_end, std::int64_t slots_
 }
 
 void Offloader::apply_access_log(int rows, double seconds) {
-  const auto fetched = [&] { return traffic_.pcie.bytes + traffic_.prefetched.bytes; };
-  const std::int64_t fetched_before = fetched();
+  const Traffic before = traffic_;
   const std::size_t picks = std::size_t{1} * rows * shape_.used;
   Traffic::Tally* const tallies[] = {&traffic_.cache, &traffic_.pcie, &traffic_.cpu, &traffic_.prefetched};
   for (int layer = 0; layer < shape_.layers(); ++layer) {
@@ -236,13 +245,20 @@ void Offloader::apply_access_log(int rows, double seconds) {
       tally.bytes += shape_.blob_bytes[layer];
     }
   }
-  const double idle_bytes =
-      seconds * pcie_bytes_per_second_ - static_cast<double>(fetched() - fetched_before);
-  admission_bytes_ = static_cast<std::int64_t>(kAdmissionShare * idle_bytes);
+  const auto seconds_on_pcie = [&](Traffic::Tally Traffic::* tally) {
+    return static_cast<double>((traffic_.*tally).bytes - (before.*tally).bytes) / pcie_bytes_per_second_;
+  };
+  const double prefetched = seconds_on_pcie(&Traffic::prefetched);
+  const double fetched = prefetched + seconds_on_pcie(&Traffic::pcie);
+  admission_bytes_ =
+      static_cast<std::int64_t>(kAdmissionShare * (seconds - fetched) * pcie_bytes_per_second_);
+  prefetch_gate_.observe((fetched + seconds_on_pcie(&Traffic::cpu)) / shape_.layers(),
+                         prefetched / shape_.layers());
 }
 
 bool Offloader::wants_prefetch(int layer) const {
-  return !placement_.cpu_share && layer + 1 < shape_.layers() && store_.pinned(layer + 1) != nullptr;
+  return !placement_.cpu_share && prefetch_gate_.is_open() && layer + 1 < shape_.layers() &&
+         store_.pinned(layer + 1) != nullptr;
 }
 
 void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
@@ -268,6 +284,7 @@ void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
                  .prefetches = on_gpu_.prefetches + layer,
                  .next_blobs = reinterpret_cast<const std::uint8_t*>(store_.pinned(next)),
                  .next_blob_bytes = static_cast<int>(shape_.blob_bytes[next]),
+                 .padding = uploader_.padding,
                  .access_log = on_gpu_.access_log + std::ptrdiff_t{layer} * step.size * shape_.used,
                  .aborted = on_gpu_.aborted}};
   ops::Experts located = op;

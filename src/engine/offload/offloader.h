@@ -6,6 +6,7 @@
 #include "engine/device/device.h"
 #include "engine/offload/cpu_expert_worker.h"
 #include "engine/offload/placement.h"
+#include "engine/offload/prefetch_gate.h"
 #include "engine/offload/prefill_loader.h"
 #include "model/network.h"
 
@@ -28,6 +29,9 @@ class Offloader final : public model::ExpertSource {
 
   /// Reads the experts, measures PCIe and the CPU, and fills the cache as its ranking says.
   void load(FunctionRef<void(std::int64_t)> progress);
+  /// Admits experts until the cache holds the best of the ranking. No sequence may be open. `on_round` may
+  /// throw to stop.
+  void fill(FunctionRef<void()> on_round);
 
   /// These evict the experts from the start or the end of the pool at once. A decode step takes back what is
   /// no longer needed. During a prefill batch they do nothing.
@@ -41,6 +45,8 @@ class Offloader final : public model::ExpertSource {
   void end_prefill(bool is_whole);
   /// Serves the decode step that `start` queues. On return the GPU has finished.
   void serve_step(int rows, std::int64_t pages_end, std::int64_t slots_start, FunctionRef<void()> start);
+  /// Waits for what a failed step has left the CPU to do.
+  void await_cpu() { cpu_worker_.await_idle(); }
 
   [[nodiscard]] bool wants_prefetch(int layer) const override;
   void run(const ops::Step& step, int layer, const ops::Experts& op) override;
@@ -98,9 +104,11 @@ class Offloader final : public model::ExpertSource {
   std::pair<std::int64_t, std::int64_t> room_;  ///< The bytes of the pool that are not lent.
   bool is_in_prefill_ = false;
   bool is_loading_experts_ = false;
+  double link_limit_;
   double pcie_bytes_per_second_ = 0;
   std::vector<Admission> admissions_;
   std::int64_t admission_bytes_ = 0;  ///< What PCIe has time for during the next step.
+  PrefetchGate prefetch_gate_;
   Traffic traffic_;
   CpuExpertWorker cpu_worker_;  ///< It comes last, since its thread uses the other members.
 };

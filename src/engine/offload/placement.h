@@ -30,7 +30,8 @@ struct Placement {
   std::int64_t pinned_later = 0;  ///< Bytes of the system's quota that the weights leave unpinned.
 
   // The other members matter only for kCached.
-  int slots = 0;  ///< Cache slots.
+  int slots = 0;      ///< Cache slots.
+  int mtp_slots = 0;  ///< Those of the MTP block's cache, which lies outside the pool.
   bool per_layer = false;
   std::optional<float> cpu_share;  ///< The CPU's share of the misses. If unset, measured rates decide.
   std::chrono::milliseconds timeout{30'000};  ///< The longest that the CPU may take for one layer.

@@ -30,6 +30,8 @@ void Ranking::start_from(std::span<const float> frequencies) {
   score();
 }
 
+bool Ranking::is_uniform() const { return tokens_seen_ == kUniformTokens; }
+
 float Ranking::weight_of(int rate, int tokens) const {
   return static_cast<float>(
       std::max(1 - std::pow(1 - 1 / kHorizons[rate], tokens), tokens / (tokens_seen_ + tokens)));

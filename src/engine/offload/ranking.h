@@ -28,6 +28,8 @@ class Ranking {
 
   /// The share of tokens that use each key, in the long run: what is worth keeping for the next start.
   [[nodiscard]] std::span<const float> frequencies() const { return rates_.back(); }
+  /// Whether it has neither seen a token nor started from saved frequencies.
+  [[nodiscard]] bool is_uniform() const;
   void start_from(std::span<const float> frequencies);
 
  private:

@@ -7,7 +7,7 @@
 #include "engine/kv/disk_cache.h"
 #include "engine/multimodal/inputs.h"
 #include "engine/offload/dense_offloader.h"
-#include "engine/offload/offloader.h"
+#include "engine/offload/mtp_offloader.h"
 #include "engine/planner/prompt_cache_size.h"
 #include "engine/planner/settings.h"
 #include "model/memory/workspace.h"
@@ -59,6 +59,7 @@ WeightSizes WeightSizes::of(const model::Weights& weights, const model::ModelCon
           weights.table_bytes(),
           weights.conversion_bytes(),
           weights.mtp_expert_bytes(),
+          MtpOffloader::shape_of(weights, config),
           SublayerSizes::of(sublayers_of(weights.tensors()))};
 }
 
@@ -87,7 +88,8 @@ Plan MemoryBudget::least(Home home, int context, int chunk, int sequences, int p
   const bool is_cached = home == Home::kCached;
   auto& parts = plan.device;
   parts = {.driver = device.is_host ? 0 : kDriverBytes,
-           .dense = weights.dense + (is_cached ? 0 : weights.mtp_experts),
+           .dense = weights.dense +
+                    (is_cached ? MtpOffloader::device_bytes(weights.mtp_shape, 0) : weights.mtp_experts),
            .experts = home == Home::kDevice ? weights.experts.layer_bytes(weights.experts.layers()) : 0,
            .state = footprint.fixed + (is_cached ? 1 : plan.capacity.sequences) * footprint.slot,
            .kv = footprint.page * plan.capacity.pages(),
@@ -100,8 +102,8 @@ Plan MemoryBudget::least(Home home, int context, int chunk, int sequences, int p
 
   if (is_cached) {
     parts.workspace += PrefillLoader::buffer_bytes(weights.experts, plan.capacity.chunk);
-    plan.host.program +=
-        Offloader::host_bytes(weights.experts, config.hidden_size, plan.capacity) + weights.mtp_experts;
+    plan.host.program += Offloader::host_bytes(weights.experts, config.hidden_size, plan.capacity) +
+                         MtpOffloader::host_bytes(weights.mtp_shape, config.hidden_size, plan.capacity);
   }
   if (home == Home::kMapped) parts.experts = weights.experts.experts * weights.experts.largest_blob();
   if (device.is_host && settings.ram == 0) {

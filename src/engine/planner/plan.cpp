@@ -40,7 +40,17 @@ void add_sequences(const MemoryBudget& budget, Plan& plan, int most_pages) {
   plan = with(plan.capacity.sequences, pages + static_cast<int>(std::max<std::int64_t>(more, 0)));
 }
 
+/// The MTP block runs about twice in a step, so it may have a larger share of its experts than a layer has.
+int take_mtp_slots(const ExpertShape& shape, Plan& plan) {
+  const std::int64_t unused = std::max<std::int64_t>(plan.vram_limit - plan.vram(), 0);
+  const int slots = std::min(ceil_div(shape.experts, 5),
+                             shape.slots_within(std::min(unused, (plan.device.pool + unused) / 20)));
+  plan.device.dense += shape.slot_bytes(slots);
+  return slots;
+}
+
 void size_expert_cache(const MemoryBudget& budget, Plan& plan) {
+  const int mtp_slots = take_mtp_slots(budget.weights.mtp_shape, plan);
   const ExpertShape& shape = budget.weights.experts;
   const int wanted = std::min(budget.settings.expert_cache.value_or(shape.keys()), shape.keys());
   const model::Capacity& capacity = plan.capacity;
@@ -59,6 +69,7 @@ void size_expert_cache(const MemoryBudget& budget, Plan& plan) {
   plan.placement = {.home = Home::kCached,
                     .pool_bytes = plan.device.pool + budget.footprint_of(plan).slot,
                     .slots = slots,
+                    .mtp_slots = mtp_slots,
                     .per_layer = budget.settings.expert_cache_per_layer,
                     .cpu_share = budget.settings.cpu_share};
   if (budget.settings.expert_cache && slots < wanted) {

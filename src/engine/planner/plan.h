@@ -38,6 +38,7 @@ struct WeightSizes {
   std::int64_t tables = 0;
   std::int64_t conversion = 0;   ///< Weights::conversion_bytes
   std::int64_t mtp_experts = 0;  ///< The MTP block's routed experts, which are not part of `dense`.
+  ExpertShape mtp_shape;         ///< Their shape, as one layer.
   SublayerSizes sublayers;       ///< The part of `dense` that can be offloaded.
 };
 

@@ -26,8 +26,8 @@ constexpr int kHeadLaunches = 4;
 int layer_launches(const model::ModelConfig& config, model::LayerKind kind) {
   const int norms = config.has_hyper_connections() ? 4 : 2;
   const int mixer = kind == model::LayerKind::kDeltaNet         ? 3
-                    : kind == model::LayerKind::kDenseAttention ? 4
-                                                                : 6;
+                    : kind == model::LayerKind::kDenseAttention ? 5
+                                                                : 7;
   return norms + mixer + (config.feed_forward.experts > 0 ? 5 : 3);
 }
 
@@ -101,14 +101,17 @@ StepWork step_work(const StagePlan& stage, const DecodeBytes& bytes, const StepS
   work.cpu_bytes = static_cast<double>(bytes.sizes.sublayers.total_bytes(offloaded));
   // A mixer has one product before its attention or delta net, and one after.
   work.round_trips = offloaded + std::max(offloaded - layers, 0);
-  work.missed_bytes = is_cached ? missed * routed : 0;
-  work.pcie_bytes = is_cached ? draft_experts : 0;
-  work.gpu_bytes = all - work.cpu_bytes - work.missed_bytes - work.pcie_bytes;
+  const double mtp_uncached =
+      1 - static_cast<double>(plan.placement.mtp_slots) / std::max(bytes.sizes.mtp_shape.experts, 1);
+  work.missed_bytes = is_cached ? missed * routed + std::pow(mtp_uncached, kMissExponent) * draft_experts : 0;
+  work.gpu_bytes = all - work.cpu_bytes - work.missed_bytes;
 
   work.launches = config.is_last() ? kHeadLaunches : 0;
   for (const model::LayerKind kind : config.layers)
     work.launches += layer_launches(config, kind) + (is_cached ? kExpertCacheLaunches : 0);
-  if (config.mtp) work.launches += drafts * (layer_launches(config, config.mtp->kind) + 2 * kHeadLaunches);
+  if (config.mtp)
+    work.launches += drafts * (layer_launches(config, config.mtp->kind) + 2 * kHeadLaunches +
+                               (is_cached ? kExpertCacheLaunches : 0));
   return work;
 }
 
@@ -116,8 +119,7 @@ StepSeconds step_seconds(const StepWork& work, const Bandwidths& bandwidths) {
   return {.gpu = seconds_at(work.gpu_bytes, bandwidths.gpu),
           .launches = work.launches * kLaunchSeconds + work.round_trips * kRoundTripSeconds,
           .host = seconds_at(work.cpu_bytes, kCpuEfficiency * bandwidths.ram) +
-                  seconds_at(work.missed_bytes, kMissEfficiency * (bandwidths.ram + bandwidths.pcie)) +
-                  seconds_at(work.pcie_bytes, bandwidths.pcie),
+                  seconds_at(work.missed_bytes, kMissEfficiency * (bandwidths.ram + bandwidths.pcie)),
           .disk = work.disk_bytes / kDiskBytesPerSecond};
 }
 

@@ -24,7 +24,6 @@ struct StepWork {
   double cpu_bytes = 0;     ///< What the CPU reads while nothing else runs.
   double round_trips = 0;   ///< How often the GPU stops for that.
   double missed_bytes = 0;  ///< Misses of the expert cache, which the CPU and PCIe share.
-  double pcie_bytes = 0;    ///< What only PCIe can bring: the MTP block's offloaded experts.
   double disk_bytes = 0;
 };
 

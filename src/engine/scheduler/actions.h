@@ -48,6 +48,7 @@ struct DecodeEntry {
 struct Decode {
   std::vector<DecodeEntry> entries;
   double mask_patience_seconds = 0;
+  DraftRule draft_rule;
 };
 
 /// Samples the token that was put off for its mask.

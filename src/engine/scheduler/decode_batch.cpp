@@ -24,12 +24,14 @@ Proposal propose(const SchedulerState& state, const RequestState& request) {
   return {takes_lookup ? lookup : Source::kMtp, std::min(window, request.max_length - request.length) - 1};
 }
 
-void add_drafts(const SchedulerState& state, std::span<action::DecodeEntry> entries, int rows) {
+void add_drafts(const SchedulerState& state, action::Decode& decode, int rows) {
+  const std::span entries(decode.entries);
   std::vector<Proposal> proposals(entries.size());
   std::ranges::transform(entries, proposals.begin(),
                          [&](const action::DecodeEntry& entry) { return propose(state, *entry.request); });
   int spare_rows = state.limits.decode_rows - rows;
-  if (state.limits.speculation_window == 0) state.speculation.choose(proposals, rows, spare_rows);
+  if (state.limits.speculation_window == 0)
+    decode.draft_rule = state.speculation.choose(proposals, rows, spare_rows);
   for (int depth = 1; depth < state.limits.speculation_window; ++depth) {
     for (Proposal& proposal : proposals) proposal.count += depth <= proposal.most && spare_rows-- > 0 ? 1 : 0;
   }
@@ -58,7 +60,7 @@ action::Decode build_decode_batch(const SchedulerState& state) {
     entry.rows = std::clamp(rest, 1, std::min(ops::kMaxDecodeRun, 1 + state.limits.decode_rows - rows));
     rows += entry.rows - 1;
   }
-  add_drafts(state, decode.entries, rows);
+  add_drafts(state, decode, rows);
   return decode;
 }
 

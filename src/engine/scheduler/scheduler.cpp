@@ -68,7 +68,11 @@ void observe_drafts(SpeculationController& speculation, const action::DecodeEntr
                     const DecodeOutcome::Entry& result) {
   if (!result.has_token) return;
   const SpeculationController::Proposal& drafts = entry.drafts;
-  if (drafts.count > 0) speculation.observe(drafts.source, drafts.count, result.accepted);
+  if (drafts.source == SpeculationController::Source::kMtp) {
+    speculation.observe(result.chain);
+  } else {
+    speculation.observe(drafts.source, drafts.count, result.accepted);
+  }
   // A match can be judged without being tried.
   const bool is_untried = drafts.count == 0 || drafts.source == SpeculationController::Source::kMtp;
   if (const int match = entry.request->match_length; match > 0 && is_untried)
@@ -139,9 +143,9 @@ void update(SchedulerState& state, const action::Decode& decode, const DecodeOut
     const DecodeOutcome::Entry& result = outcome.entries[index];
     observe_drafts(state.speculation, entry, result);
     if (result.is_deferred) entry.request->phase = Phase::kSample;
-    cost.rows += entry.rows + entry.drafts.count;
-    cost.drafts += entry.drafts.count;
-    cost.mtp_drafts += entry.drafts.source == SpeculationController::Source::kMtp ? entry.drafts.count : 0;
+    cost.rows += entry.rows + result.drafts;
+    cost.drafts += result.drafts;
+    cost.mtp_drafts += result.chain.size;
     cost.accepted += result.accepted;
   }
   state.speculation.observe(cost);

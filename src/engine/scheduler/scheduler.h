@@ -35,6 +35,8 @@ struct DecodeOutcome {
     bool is_deferred = false;  ///< Its mask was late, so nothing was sampled.
     bool has_token = false;
     bool lookup_was_right = false;  ///< Prompt lookup's first draft, tried or not, equals the first token.
+    int drafts = 0;                 ///< Those that had a row.
+    DraftChain chain;
   };
 
   std::vector<Entry> entries;

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/speculative/draft_rule.h"
+
 namespace varve::engine {
 
 /// Decides how many drafts a decode step gets, from how often drafts are accepted and from what steps have
@@ -23,7 +25,7 @@ class SpeculationController {
   struct Proposal {
     Source source = Source::kMtp;
     int most = 0;
-    int count = 0;  ///< `choose` sets it.
+    int count = 0;  ///< `choose` sets it. The rule may end the MTP block's drafts before that.
   };
 
   /// What one decode step did, and what it cost.
@@ -31,7 +33,7 @@ class SpeculationController {
     int sequences = 0;
     int rows = 0;
     int drafts = 0;
-    int mtp_drafts = 0;
+    int mtp_drafts = 0;  ///< With those that were dropped, and so had no row.
     int accepted = 0;
     double mtp_seconds = 0;
     double seconds = 0;  ///< The time of all but the MTP block's drafts.
@@ -44,9 +46,10 @@ class SpeculationController {
 
   /// Shares out at most `spare_rows`, in a step that has `rows` without drafts. Each sequence has one
   /// proposal.
-  void choose(std::span<Proposal> proposals, int rows, int spare_rows) const;
+  DraftRule choose(std::span<Proposal> proposals, int rows, int spare_rows) const;
 
   void observe(Source source, int drafts, int accepted);
+  void observe(const DraftChain& chain);
   void observe(const StepCost& step);
 
  private:
@@ -60,17 +63,22 @@ class SpeculationController {
     }
   };
 
+  enum class Pace : std::uint8_t { kUnseen, kUsual, kSlow };
+
+  bool is_hiccup(const StepCost& step);
+  [[nodiscard]] DraftRule rule_for(double tokens_per_second) const;
   [[nodiscard]] double row_seconds() const;
   [[nodiscard]] double mtp_seconds() const;
   [[nodiscard]] double seconds_for(int rows) const { return single_seconds_ + (rows - 1) * row_seconds(); }
 
   std::array<Estimate, 4> acceptance_;
+  std::array<Estimate, DraftRule::kConfidences> by_confidence_;
   Estimate row_seconds_;
   Estimate mtp_seconds_;
   double single_seconds_ = 0;  ///< The time of a step with one row.
   double credit_seconds_ = 0;
   StepCost last_;
-  std::vector<bool> has_seen_rows_;
+  std::vector<Pace> last_pace_;  ///< That of the last step with each number of rows.
 };
 
 }  // namespace varve::engine

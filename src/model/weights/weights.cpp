@@ -22,10 +22,7 @@ std::array<ops::Matrix*, 3> routed_of(LayerWeights& layer) {
 }  // namespace
 
 Weights::Weights(const gguf::ModelFile& file, const ModelConfig& config, bool hc_q8)
-    : file_(&file),
-      mtp_file_(config.mtp && config.mtp->file ? config.mtp->file.get() : &file),
-      loader_(file),
-      mtp_loader_(*mtp_file_) {
+    : file_(&file), mtp_file_(&mtp_file_of(file, config)), loader_(file), mtp_loader_(*mtp_file_) {
   bind_model(loader_, config, tensors_);
   if (config.mtp) bind_mtp_block(mtp_loader_, config, *config.mtp, tensors_.mtp);
   if (!hc_q8) return;
@@ -89,6 +86,11 @@ std::vector<ops::FeedForward> Weights::experts() const {
   return layers;
 }
 
+std::vector<ops::FeedForward> Weights::mtp_experts() const {
+  const ops::FeedForward& routed = tensors_.mtp.layer.feed_forward.routed;
+  return routed.present() ? std::vector{routed} : std::vector<ops::FeedForward>();
+}
+
 std::int64_t Weights::expert_bytes() const {
   std::int64_t total = 0;
   for (const ops::FeedForward& layer : experts()) total += layer.bytes();
@@ -124,10 +126,7 @@ void Weights::load(ops::Backend& backend, ThreadPool& threads, bool with_experts
     if (is_offloaded(*matrix)) leave_out(matrix);
   }
   if (!with_experts) std::ranges::for_each(tensors_.layers, leave_out_experts);
-  if (!with_experts && !backend.is_host() && mtp_expert_bytes() > 0) {
-    leave_out_experts(tensors_.mtp.layer);
-    stage_mtp_experts(backend, threads);
-  }
+  if (!with_experts && !backend.is_host()) leave_out_experts(tensors_.mtp.layer);
   matrix_memory_ = backend.place(placed, [&](std::int64_t done) {
     if (!backend.is_host()) {
       file_->release();
@@ -136,25 +135,6 @@ void Weights::load(ops::Backend& backend, ThreadPool& threads, bool with_experts
     progress(done);
   });
   if (!backend.is_host()) quantised_.clear();
-}
-
-/// A draft token reads only a few of these experts, so their room on the GPU is worth more to the expert
-/// cache.
-void Weights::stage_mtp_experts(ops::Backend& backend, ThreadPool& threads) {
-  constexpr std::int64_t kAlignment = 256;
-  staged_memory_ = backend.allocate_staging(mtp_expert_bytes() + 4 * kAlignment);
-  auto* next = reinterpret_cast<std::uint8_t*>(staged_memory_.get());
-  for (ops::Matrix* matrix : routed_of(tensors_.mtp.layer)) {
-    const ops::Matrix source = *matrix;
-    const std::int64_t bytes = source[0].bytes();
-    threads.try_each(source.count, [&](std::int64_t expert) {
-      const std::uint8_t* data = source[static_cast<int>(expert)].data;
-      mtp_file_->shard_of(data).read({data, static_cast<std::size_t>(bytes)}, next + expert * bytes);
-    });
-    matrix->data = next;
-    matrix->stride = bytes;
-    next += round_up(source.bytes(), kAlignment);
-  }
 }
 
 void Weights::load_vectors(ops::Backend& backend) {

@@ -11,6 +11,12 @@
 
 namespace varve::model {
 
+/// Returns the file that holds the MTP block's tensors.
+inline const gguf::ModelFile& mtp_file_of(const gguf::ModelFile& file, const ModelConfig& config) {
+  return config.mtp && config.mtp->file ? *config.mtp->file : file;
+}
+void mtp_file_of(const gguf::ModelFile&& file, const ModelConfig& config) = delete;
+
 /// Binds a model's tensors in its files, and loads them to a back end.
 class Weights {
  public:
@@ -21,7 +27,7 @@ class Weights {
   Weights& operator=(const Weights&) = delete;
 
   /// Hands the weights to `backend`, which outlives this object. Without `with_experts`, the routed experts
-  /// stay as they lie in the file, and a GPU reads the MTP block's from the host's memory. The dense matrices
+  /// stay as they lie in the file, and on a GPU so do the MTP block's. The dense matrices
   /// that `is_offloaded` names stay in the file too. `progress` gets the bytes done so far.
   void load(ops::Backend& backend, ThreadPool& threads, bool with_experts,
             FunctionRef<bool(const ops::Matrix&)> is_offloaded, FunctionRef<void(std::int64_t)> progress);
@@ -31,6 +37,8 @@ class Weights {
   [[nodiscard]] std::vector<ops::Matrix*> all_matrices() const;
   /// Each layer's routed experts; none for a dense model.
   [[nodiscard]] std::vector<ops::FeedForward> experts() const;
+  /// The MTP block's routed experts as one layer, or none.
+  [[nodiscard]] std::vector<ops::FeedForward> mtp_experts() const;
 
   /// Returns the size of everything but the tables.
   [[nodiscard]] std::int64_t bytes() const;
@@ -54,7 +62,6 @@ class Weights {
   void quantise(ThreadPool& threads);
   [[nodiscard]] std::vector<BoundVector> all_vectors() const;
   [[nodiscard]] std::int64_t vector_values() const;
-  void stage_mtp_experts(ops::Backend& backend, ThreadPool& threads);
   void load_vectors(ops::Backend& backend);
 
   const gguf::ModelFile* file_;
@@ -65,7 +72,6 @@ class Weights {
   std::vector<Quantised> quantised_;
   ops::Buffer matrix_memory_;
   ops::Buffer vector_memory_;
-  ops::Buffer staged_memory_;
 };
 
 }  // namespace varve::model

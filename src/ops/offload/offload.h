@@ -33,6 +33,8 @@ struct Offload {
     /// The next layer's experts in pinned memory. They are read only with Experts::next_ids.
     const std::uint8_t* next_blobs = nullptr;
     int next_blob_bytes = 0;
+    /// Each blob that crosses PCIe is preceded by this share of other blobs, to stand for a slower link.
+    float padding = 0;
     ExpertAccess* access_log = nullptr;  ///< [picks], written
     /// 0 at the start of a step. A GPU that sees the step aborted sets it, and leaves the queue alone after
     /// that.

@@ -1,6 +1,7 @@
 // Experts on the host, with a cache on the simulated GPU.
 #include <gmock/gmock.h>
 
+#include "engine/executor/warm_start.h"
 #include "engine/loader.h"
 #include "engine/support/crowd.h"
 #include "engine/support/placements.h"
@@ -56,6 +57,30 @@ TEST_F(Offload, AmdGpusGiveTheSameBitsWithAndWithoutACache) {
     const std::vector<Token> tokens = random_tokens(10, whole.vocabulary(), 1);
     EXPECT_EQ(cached_model.run(tokens, 8, 7), whole.run(tokens, 8, 7)) << gpu.name;
   }
+}
+
+TEST_F(Offload, NeitherAWarmStartNorASlowerLinkChangesABit) {
+  const Settings settings{.context = 64, .prefill = 8, .expert_cache = 8, .cpu_share = 0.0F};
+  const auto logits_of = [](engine::ModelRunner& runner) {
+    runner.restore(0, nullptr);
+    runner.step(0, 5);
+    const std::span<const float> logits = runner.step(0, 6);
+    return std::vector(logits.begin(), logits.end());
+  };
+  const std::vector<float> expected = logits_of(*load(settings).runner);
+
+  device_ = simulated();
+  device_.link_limit = load(settings).runner->offloader()->pcie_bytes_per_second() / 8;
+  const engine::Loaded loaded = load(settings);
+  engine::Offloader& offloader = *loaded.runner->offloader();
+  EXPECT_EQ(offloader.pcie_bytes_per_second(), device_.link_limit);
+  EXPECT_TRUE(offloader.ranking().is_uniform());
+  int rounds = 0;
+  engine::warm_expert_caches(*loaded.runner, [&] { ++rounds; });
+  EXPECT_FALSE(offloader.ranking().is_uniform());
+  EXPECT_GT(rounds, 0);
+  EXPECT_EQ(logits_of(*loaded.runner), expected);
+  EXPECT_GT(offloader.traffic().pcie.experts, 0);
 }
 
 TEST_F(Offload, WhatCannotBePinnedGoesThroughTheRing) {

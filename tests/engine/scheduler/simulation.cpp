@@ -175,7 +175,10 @@ void Simulation::execute(const action::Decode& decode) {
     const int accepted = is_late ? 0 : static_cast<int>(random_() % (entry.drafts.count + 1));
     request.length += entry.rows + accepted;
     request.is_mask_ready = false;
-    outcome.entries.push_back({accepted, samples && is_late, samples && !is_late});
+    outcome.entries.push_back({.accepted = accepted,
+                               .is_deferred = samples && is_late,
+                               .has_token = samples && !is_late,
+                               .drafts = entry.drafts.count});
   }
   EXPECT_LE(rows, state.limits.decode_rows);
   engine::update(state, decode, outcome);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "engine/loader.h"
 #include "engine/sidecars/mtp_file.h"
 #include "engine/support/errors.h"
 #include "engine/support/rig.h"
@@ -34,8 +35,13 @@ TEST(NgramProposer, AMatchThatOverlapsTheEndRepeats) {
   for (int index = 0; index < 5; ++index) EXPECT_EQ(lookup.draft(lookup.match(), index), 2 - index % 2);
 }
 
-/// The speed-up over no drafts, on a machine whose steps take a second, and more for further rows.
-double speed_up(int streams, double row_seconds, const std::function<double(int step)>& acceptance) {
+/// How sure the MTP block is of a draft, and the chance that the draft is right.
+using Guess = std::pair<std::uint8_t, double>;
+
+/// The speed-up over no drafts, on a machine whose steps take a second, and more for further rows. Every
+/// `pause_period` steps it pauses for 15 s, which the result leaves out.
+double speed_up_with(int streams, double row_seconds, const std::function<Guess(int step)>& guess,
+                     int pause_period = 0) {
   constexpr double kMtpSeconds = 0.08;
   std::mt19937 random(1);
   std::uniform_real_distribution<double> chance;
@@ -44,23 +50,69 @@ double speed_up(int streams, double row_seconds, const std::function<double(int 
   double tokens = 0;
   for (int index = 0; index < 4000; ++index) {
     std::vector<SpeculationController::Proposal> proposals(streams, {.most = 7});
-    controller.choose(proposals, streams, 3 * streams + 4);
+    const engine::DraftRule rule = controller.choose(proposals, streams, 3 * streams + 4);
     SpeculationController::StepCost step{.sequences = streams};
     for (const SpeculationController::Proposal& proposal : proposals) {
-      int accepted = 0;
-      while (accepted < proposal.count && chance(random) < acceptance(index)) ++accepted;
-      if (proposal.count > 0) controller.observe(proposal.source, proposal.count, accepted);
-      step.mtp_drafts = step.drafts += proposal.count;
-      step.accepted += accepted;
+      engine::DraftChain chain;
+      auto next = engine::DraftChain::Next::kExtend;
+      while (chain.size < proposal.count && next == engine::DraftChain::Next::kExtend) {
+        const auto [confidence, acceptance] = guess(index);
+        if (chain.right == chain.size && chance(random) < acceptance) ++chain.right;
+        next = chain.add(confidence, rule);
+      }
+      controller.observe(chain);
+      const int verified = chain.size - (next == engine::DraftChain::Next::kDropLast ? 1 : 0);
+      step.mtp_drafts += chain.size;
+      step.drafts += verified;
+      step.accepted += std::min(chain.right, verified);
     }
     step.rows = streams + step.drafts;
-    step.mtp_seconds = kMtpSeconds * step.drafts;
+    step.mtp_seconds = kMtpSeconds * step.mtp_drafts;
     step.seconds = (1 + (step.rows - 1) * row_seconds) * (0.95 + 0.1 * chance(random));
-    controller.observe(step);
     seconds += step.seconds + step.mtp_seconds;
+    if (pause_period > 0 && index % pause_period == pause_period - 1) step.seconds += 15;
+    controller.observe(step);
     tokens += streams + step.accepted;
   }
   return tokens / seconds / (streams / (1 + (streams - 1) * row_seconds));
+}
+
+/// The same, for a block whose confidence says nothing.
+double speed_up(int streams, double row_seconds, const std::function<double(int step)>& acceptance) {
+  return speed_up_with(streams, row_seconds, [&](int step) { return Guess{3, acceptance(step)}; });
+}
+
+TEST(SpeculationController, GainsFromKnowingWhichDraftsAreSure) {
+  std::mt19937 random(2);
+  const double informed =
+      speed_up_with(1, 0.25, [&](int) { return random() % 3 == 0 ? Guess{0, 0.2} : Guess{5, 0.95}; });
+  EXPECT_GT(informed, 1.1 * speed_up(1, 0.25, [](int) { return 0.7; }));
+}
+
+TEST(SpeculationController, PausesOfTheMachineNeitherStopGoodDraftsNorHideBadOnes) {
+  const auto good = [](int) { return Guess{3, 0.8}; };
+  EXPECT_GT(speed_up_with(1, 0.2, good, 50), 0.97 * speed_up_with(1, 0.2, good));
+  EXPECT_GT(speed_up_with(1, 0.5, [](int) { return Guess{3, 0.2}; }, 50), 0.97);
+}
+
+TEST(DraftRule, ADraftThatIsNotTheLikeliestHasTheLeastConfidence) {
+  const std::vector<ops::TokenLogit> top{{9, 4}, {6, 2}};
+  EXPECT_EQ(engine::DraftRule::confidence_of(top, 4), 3);
+  EXPECT_EQ(engine::DraftRule::confidence_of(top, 2), 0);
+}
+
+TEST(DraftHead, IsAsSmallAsTheRecentTokensAllow) {
+  constexpr int kVocabulary = 248'320;
+  std::vector<Token> tokens(500, 1000);
+  tokens[490] = kVocabulary - 1;
+  EXPECT_EQ(engine::draft_head_halvings(tokens, kVocabulary), 2);
+  tokens.resize(510, 100'000);
+  EXPECT_EQ(engine::draft_head_halvings(tokens, kVocabulary), 1);
+  tokens.resize(520, 200'000);
+  EXPECT_EQ(engine::draft_head_halvings(tokens, kVocabulary), 0);
+  tokens.resize(700, 1000);
+  EXPECT_EQ(engine::draft_head_halvings(tokens, kVocabulary), 2);
+  EXPECT_EQ(engine::draft_head_halvings({}, kVocabulary), 0);
 }
 
 TEST(SpeculationController, DraftsNeverCostMoreThanThreePercent) {
@@ -132,6 +184,25 @@ TEST_F(Drafts, WorkWithPenaltiesStopsAndGrammars) {
 TEST_F(Drafts, ComeFromTheChatWhereThereIsNoMtpBlock) {
   story.sampling.logit_bias = {{300, 100}};
   EXPECT_GT(expect_one_reply_for_every_window(story, ""), 10);
+}
+
+TEST_F(Drafts, AHalvedHeadGivesTheLogitsOfTheFirstTokens) {
+  const gguf::ModelFile file = gguf::ModelFile::open(demo_model());
+  engine::Device device = engine::open_device({engine::DeviceChoice::Kind::kCpu}, 1);
+  const engine::Loaded loaded = engine::load_model(
+      file, model::read_config(file), {.context = 64, .mtp = demo_mtp()}, {&device, 1}, [](const Event&) {});
+  engine::ModelRunner& runner = *loaded.runner;
+  runner.step(0, 5);
+  const Token next = 7;
+  const engine::SequenceInput input{0, {&next, 1}};
+  runner.draft({&input, 1});
+  const std::span<const float> whole = runner.download_logits(0, 1);
+  const std::vector<float> first(whole.begin(),
+                                 whole.begin() + model::draft_vocabulary(runner.config().vocabulary, 2));
+  ASSERT_LT(first.size(), whole.size());
+  runner.draft({&input, 1}, 2);
+  EXPECT_EQ(runner.top_logits(0)[0].logit, std::ranges::max(first));
+  for (const auto [logit, token] : runner.top_logits(0)) EXPECT_EQ(logit, first.at(token));
 }
 
 TEST_F(Drafts, StopAtTheEndOfTheContext) {

@@ -30,7 +30,8 @@ engine::Placement cached_part(const gguf::ModelFile& file, const model::ModelCon
           .layers_in_ram = shape.layers(),
           .pool_bytes = std::max(pages + for_prompts, shape.slot_bytes(slots)) +
                         capacity.sequences * footprint.slot + shape.spare_bytes() + spare_bytes,
-          .slots = slots};
+          .slots = slots,
+          .mtp_slots = std::min(slots, 2)};
 }
 
 }  // namespace

@@ -105,10 +105,9 @@ struct EndPrefill {
 };
 
 struct Decode {
-  model::Network::Work work;
-  int rows;
+  model::Network::Task task;
   PoolUsage usage;
-  void apply(Stage& stage, Buffers host) const { stage.decode(work, rows, usage, host.input, host.output); }
+  void apply(Stage& stage, Buffers host) const { stage.decode(task, usage, host.input, host.output); }
 };
 
 struct DownloadLogits {

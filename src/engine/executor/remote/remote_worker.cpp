@@ -46,9 +46,9 @@ class RemoteWorker::RemoteStage final : public Stage {
     send(command::PrefillMtp{chunk, rows}, {.input = mtp_inputs});
   }
   void end_prefill(bool is_complete) override { send(command::EndPrefill{is_complete}); }
-  void decode(model::Network::Work work, int rows, const PoolUsage& usage, Input inputs,
+  void decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs,
               Output output) override {
-    send(command::Decode{work, rows, usage}, {.input = inputs, .output = output});
+    send(command::Decode{task, usage}, {.input = inputs, .output = output});
   }
   void download_logits(int first_row, Output logits) override {
     send(command::DownloadLogits{first_row}, {.output = logits});

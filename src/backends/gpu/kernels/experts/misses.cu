@@ -135,6 +135,19 @@ VARVE_DEVICE bool copy_blob(std::uint8_t* target, const std::uint8_t* source, in
   return !is_stopped;
 }
 
+/// Copies an expert from the host, after its padding. That comes from other experts, since the L2 cache would
+/// keep the same one.
+VARVE_DEVICE bool fetch_blob(std::uint8_t* target, const std::uint8_t* blobs, int expert, int bytes,
+                             float padding, int block, int blocks, const std::int32_t* stop = nullptr) {
+  int other = expert;
+  for (auto left = static_cast<int>(padding * static_cast<float>(bytes)); left > 0; left -= bytes) {
+    other = other > 0 ? other - 1 : 1;
+    if (!copy_blob(target, blobs + std::int64_t{other} * bytes, std::min(left, bytes), block, blocks, stop))
+      return false;
+  }
+  return copy_blob(target, blobs + std::int64_t{expert} * bytes, bytes, block, blocks, stop);
+}
+
 VARVE_DEVICE std::uint8_t* at_offset(const ops::Offload::Decode& layer, std::int32_t offset) {
   return layer.pool + std::int64_t{offset} * ops::kOffsetBytes;
 }
@@ -145,16 +158,20 @@ VARVE_KERNEL(kThreads, 1) void fetch_blobs(Misses misses) {
   wave::await_inputs();
   if (wave::block_x() == 0) return submit_tasks(misses);
 
-  const std::int64_t bytes = misses.layer.blob_bytes;
+  const ops::Offload::Decode& layer = misses.layer;
   const bool moves = wave::block_x() > kFetchBlocks;
   for (int i = 0; i < misses.dispatch->fetch_count; ++i) {
     const ops::Dispatch::Fetch fetch = misses.dispatch->fetches[i];
     if (moves != (fetch.prefetch != ops::kAbsent)) continue;
-    copy_blob(at_offset(misses.layer, fetch.offset),
-              moves ? at_offset(misses.layer, misses.layer.prefetch_buffer) + fetch.prefetch * bytes
-                    : misses.layer.blobs + fetch.expert * bytes,
-              misses.layer.blob_bytes, wave::block_x() - 1 - (moves ? kFetchBlocks : 0),
-              moves ? kMoveBlocks : kFetchBlocks);
+    std::uint8_t* target = at_offset(layer, fetch.offset);
+    if (moves) {
+      copy_blob(target,
+                at_offset(layer, layer.prefetch_buffer) + std::int64_t{fetch.prefetch} * layer.blob_bytes,
+                layer.blob_bytes, wave::block_x() - 1 - kFetchBlocks, kMoveBlocks);
+    } else {
+      fetch_blob(target, layer.blobs, fetch.expert, layer.blob_bytes, layer.padding, wave::block_x() - 1,
+                 kFetchBlocks);
+    }
   }
 }
 
@@ -165,9 +182,9 @@ VARVE_KERNEL(kThreads, 1) void prefetch_blobs(ops::Offload::Decode layer) {
   const std::int64_t bytes = layer.next_blob_bytes;
   for (int prefetch = 0; prefetch < prefetches.count; ++prefetch) {
     const bool is_whole =
-        copy_blob(at_offset(layer, layer.prefetch_buffer) + prefetch * bytes,
-                  layer.next_blobs + prefetches.experts[prefetch] * bytes, layer.next_blob_bytes,
-                  wave::block_x(), kPrefetchBlocks, &prefetches.is_too_late);
+        fetch_blob(at_offset(layer, layer.prefetch_buffer) + prefetch * bytes, layer.next_blobs,
+                   prefetches.experts[prefetch], layer.next_blob_bytes, layer.padding, wave::block_x(),
+                   kPrefetchBlocks, &prefetches.is_too_late);
     if (wave::ballot(!is_whole) != 0) return;
     wave::count_wave(&prefetches.copied[prefetch]);
   }
