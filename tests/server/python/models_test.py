@@ -1,5 +1,6 @@
 """Several models, the operator's defaults and unloading, through the real program."""
 
+import contextlib
 import json
 import os
 import re
@@ -159,20 +160,26 @@ class ModelsTest(unittest.TestCase):
         names = list(self.states())
         process = Path(f"/proc/{self.server.process.pid}")
 
+        def open_files():
+            names = []
+            for link in (process / "fd").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    names.append(link.readlink().name)
+            return [name for name in names if not name.startswith("socket:")]
+
         def use_after(switches):
             for turn in range(switches):
                 self.complete(names[turn % 2], 1)
             self.call("/api/generate", {"model": names[1], "keep_alive": 0})
             # A request keeps its model's files open until just after its reply.
             self.await_true(lambda: ".gguf" not in (process / "maps").read_text())
-            files = [link.readlink().name for link in (process / "fd").iterdir() if link.exists()]
-            files = [name for name in files if not name.startswith("socket:")]
-            return len(files), len(list((process / "task").iterdir())), self.metric("process_resident_memory_bytes")
+            self.await_true(lambda: not any(name.endswith(".gguf") for name in open_files()))
+            return open_files(), len(list((process / "task").iterdir())), self.metric("process_resident_memory_bytes")
 
         files, threads, memory = use_after(10)
         files_after, threads_after, memory_after = use_after(100)
         self.assertEqual(self.metric("varve_model_loads_total"), 110)
-        self.assertEqual(files_after, files)
+        self.assertEqual(len(files_after), len(files), (files, files_after))
         # The threads of the last requests may not have ended yet.
         self.assertLessEqual(threads_after, threads + 2)
         self.assertLess(memory_after - memory, 4 << 20)
