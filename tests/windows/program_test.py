@@ -169,7 +169,8 @@ class DownloadTest(HubTest):
         self.assertTrue(self.stored().read_bytes() == changed)
 
     def test_goes_on_where_it_stopped(self):
-        self.hub.faults["storage"] = lambda request, reply: Reply(404) if request.first_byte >= 2 * MIB else reply
+        # There are more pieces than connections, so the last piece is asked for only once another one is whole.
+        self.hub.faults["storage"] = lambda request, reply: Reply(404) if request.first_byte >= 11 * MIB else reply
         self.finish(self.start(["pull", "Me/Model:Q4_0"]), 1)
         self.hub.faults.clear()
         self.pull("Me/Model:Q4_0")
