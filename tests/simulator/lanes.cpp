@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <span>
 #include <vector>
 
 #include "base/half.h"
@@ -30,7 +29,8 @@ using boost::context::fiber;
 constexpr int kLanes = 32;
 constexpr int kCopyBytes = 16;
 constexpr std::size_t kLanesMailBytes = std::size_t{kLanes} * kMailBytes;
-constexpr std::size_t kStackBytes = 64 << 10;
+/// With a power of two, the tops of all stacks would compete for the same few lines of the cache.
+constexpr std::size_t kStackBytes = (64 << 10) + 7 * 64;
 constexpr std::uint8_t kPoison = 0xFF;
 
 enum class Halt : std::uint8_t { kWaveCall, kBarrier, kReturned };
@@ -43,7 +43,6 @@ struct Copy {
 
 struct Thread {
   fiber context;
-  fiber scheduler;
   Halt halt = Halt::kWaveCall;
   std::source_location barrier;
   int input_waits = 0;
@@ -60,28 +59,41 @@ struct Block {
   // Two sets of slots, since a lane posts its next mail while others still read the last.
   alignas(16) std::array<std::byte, 2 * kLanesMailBytes> mail[2];
   int open_mail = 0;
+  fiber scheduler;
+  /// Where the fiber that has just stopped is to be kept.
+  fiber* stopped = nullptr;
   boost::context::pooled_fixedsize_stack stacks{kStackBytes};
   std::vector<Thread> threads;
   std::vector<SharedLine> shared;
 };
 
-thread_local Block block;
+/// Unlike the block itself, a pointer to it needs no check for its first use.
+constinit thread_local Block* block = nullptr;
 
-Thread& self() { return block.threads[place.thread]; }
+Thread& self() { return block->threads[place.thread]; }
+
+/// The fiber that runs after the current lane. A lane hands over to its neighbour, and not to the scheduler:
+/// that halves the switches, and the processor predicts the returns of a like stack.
+fiber next_fiber() { return std::move(++place.thread % kLanes == 0 ? block->scheduler : self().context); }
+
+void switch_fibers(fiber& own, fiber next) {
+  block->stopped = &own;
+  fiber previous = std::move(next).resume();
+  if (previous) *block->stopped = std::move(previous);
+}
 
 void halt(Halt reason) {
   Thread& thread = self();
   thread.halt = reason;
-  thread.scheduler = std::move(thread.scheduler).resume();
+  switch_fibers(thread.context, next_fiber());
 }
 
 /// Runs kLanes threads up to their next halt.
 void advance_lanes(int first) {
-  const std::span threads(&block.threads[first], kLanes);
-  for (int lane = 0; lane < kLanes; ++lane) {
-    place.thread = first + lane;
-    threads[lane].context = std::move(threads[lane].context).resume();
-    if (threads[lane].halt != threads[0].halt)
+  place.thread = first;
+  switch_fibers(block->scheduler, std::move(self().context));
+  for (place.thread = first; place.thread < first + kLanes; ++place.thread) {
+    if (self().halt != block->threads[first].halt)
       fail("the lanes of a wave did not reach a wave-wide call together");
   }
 }
@@ -89,18 +101,18 @@ void advance_lanes(int first) {
 /// Runs a wave up to its next barrier, and says whether it reached one.
 bool advance_wave(int first) {
   Thread absent{.halt = Halt::kReturned};
-  const bool is_double = block.wave_lanes > kLanes && first + kLanes < place.shape.threads;
-  Thread* const halves[] = {&block.threads[first], is_double ? &block.threads[first + kLanes] : &absent};
+  const bool is_double = block->wave_lanes > kLanes && first + kLanes < place.shape.threads;
+  Thread* const halves[] = {&block->threads[first], is_double ? &block->threads[first + kLanes] : &absent};
   const auto count = [&](Halt halt) { return int{halves[0]->halt == halt} + int{halves[1]->halt == halt}; };
   for (Thread* half : halves) {
     if (half->halt == Halt::kBarrier) half->halt = Halt::kWaveCall;
   }
   while (count(Halt::kWaveCall) > 0) {
-    block.open_mail ^= 1;
-    for (int half = 0; half < block.wave_lanes / kLanes; ++half) {
+    block->open_mail ^= 1;
+    for (int half = 0; half < block->wave_lanes / kLanes; ++half) {
       if (halves[half]->halt == Halt::kWaveCall) advance_lanes(first + half * kLanes);
       if (halves[half]->halt != Halt::kWaveCall) {
-        std::memset(&block.mail[block.open_mail][half * kLanesMailBytes], 0, kLanesMailBytes);
+        std::memset(&block->mail[block->open_mail][half * kLanesMailBytes], 0, kLanesMailBytes);
       }
     }
   }
@@ -116,29 +128,29 @@ void run_block(const std::function<void()>& kernel) {
   // What lies past the block's shared memory must still be poison when it ends.
   constexpr int kGuardBytes = 1024;
   const int bytes = place.shape.shared_bytes;
-  block.shared.resize(ceil_div(bytes + kGuardBytes, 128));
-  place.shared = block.shared[0].value;
+  block->shared.resize(ceil_div(bytes + kGuardBytes, 128));
+  place.shared = block->shared[0].value;
   std::memset(place.shared, kPoison, bytes + kGuardBytes);
 
-  block.threads.clear();
-  block.threads.resize(place.shape.threads);
-  for (Thread& thread : block.threads) {
-    thread.context = fiber(std::allocator_arg, block.stacks, [&](fiber&& scheduler) {
-      thread.scheduler = std::move(scheduler);
+  block->threads.clear();
+  block->threads.resize(place.shape.threads);
+  for (Thread& thread : block->threads) {
+    thread.context = fiber(std::allocator_arg, block->stacks, [&](fiber&& previous) {
+      if (previous) *block->stopped = std::move(previous);
       kernel();
       if (thread.input_waits != 1) fail("a thread did not call await_inputs exactly once");
       thread.halt = Halt::kReturned;
-      return std::move(thread.scheduler);
+      return next_fiber();
     });
   }
 
   // Neighbouring blocks run their waves in opposite orders, so that a race shows whichever way it points.
   const bool backwards = (place.block.x + place.block.y) % 2 == 1;
-  const int waves = ceil_div(place.shape.threads, block.wave_lanes);
+  const int waves = ceil_div(place.shape.threads, block->wave_lanes);
   for (bool waiting = true; waiting;) {
     waiting = false;
     for (int wave = 0; wave < waves; ++wave) {
-      waiting |= advance_wave((backwards ? waves - 1 - wave : wave) * block.wave_lanes);
+      waiting |= advance_wave((backwards ? waves - 1 - wave : wave) * block->wave_lanes);
     }
   }
   if (std::count(place.shared + bytes, place.shared + bytes + kGuardBytes, kPoison) != kGuardBytes) {
@@ -149,7 +161,9 @@ void run_block(const std::function<void()>& kernel) {
 }  // namespace
 
 void run(const Launch& shape, int wave_lanes, const std::function<void()>& kernel) {
-  block.wave_lanes = wave_lanes;
+  thread_local Block own;
+  block = &own;
+  block->wave_lanes = wave_lanes;
   place.shape = shape;
   for (int z = 0; z < shape.blocks.z; ++z) {
     for (int y = 0; y < shape.blocks.y; ++y) {
@@ -162,8 +176,8 @@ void run(const Launch& shape, int wave_lanes, const std::function<void()>& kerne
 }
 
 const std::byte* exchange(const void* mail, std::size_t bytes) {
-  std::byte* slots = block.mail[block.open_mail].data();
-  std::memcpy(slots + kMailBytes * static_cast<std::size_t>(place.thread & (block.wave_lanes - 1)), mail,
+  std::byte* slots = block->mail[block->open_mail].data();
+  std::memcpy(slots + kMailBytes * static_cast<std::size_t>(place.thread & (block->wave_lanes - 1)), mail,
               bytes);
   halt(Halt::kWaveCall);
   return slots;

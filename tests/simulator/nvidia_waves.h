@@ -1,6 +1,8 @@
 // The wave-wide calls of an NVIDIA GPU, on the lane simulator.
 #pragma once
 
+#include <utility>
+
 #include "backends/gpu/target/fragments.h"
 
 namespace varve::gpu::VARVE_TARGET::wave {
@@ -53,28 +55,34 @@ inline void multiply_bytes(int (&sums)[2], std::uint32_t left, std::uint32_t rig
 }
 
 inline void multiply_add(Sums& sums, Left left, Right right) {
-  struct Terms {
-    float left[2][4];
-    float right[2][4];
-  } own{};
-  for (int slot = 0; slot < 2; ++slot) {
-    for (int term = 0; term < 4; ++term) {
-      own.left[slot][term] = from_f16(static_cast<Half>(left.pair(slot, term / 2) >> (term % 2 * 16)));
-      own.right[slot][term] = from_f16(static_cast<Half>(right.pair(slot, term / 2) >> (term % 2 * 16)));
+  const auto all = gather(std::pair(left, right));
+  // The first lane goes on first, and multiplies for all.
+  thread_local float product[kTile][kTile];
+  if (thread() % kLanes == 0) {
+    float a[kTile][Left::kShares][4];
+    float b[Left::kShares][4][kTile];
+    for (int line = 0; line < kTile; ++line) {
+      for (int share = 0; share < Left::kShares; ++share) {
+        auto [row, column] = all(line % 8 * Left::kShares + share);
+        for (int term = 0; term < 4; ++term) {
+          a[line][share][term] = lanes::half_values[row.pair(line / 8, term / 2) >> (term % 2 * 16) & 0xFFFF];
+          b[share][term][line] =
+              lanes::half_values[column.pair(line / 8, term / 2) >> (term % 2 * 16) & 0xFFFF];
+        }
+      }
+    }
+    for (int row = 0; row < kTile; ++row) {
+      float terms[4][kTile] = {};
+      for (int share = 0; share < Left::kShares; ++share) {
+        for (int term = 0; term < 4; ++term) {
+          for (int i = 0; i < kTile; ++i) terms[term][i] += a[row][share][term] * b[share][term][i];
+        }
+      }
+      for (int i = 0; i < kTile; ++i)
+        product[row][i] = (terms[0][i] + terms[1][i]) + (terms[2][i] + terms[3][i]);
     }
   }
-  const auto all = gather(own);
-  for (int i = 0; i < Sums::kCount; ++i) {
-    const int row = Sums::row(i);
-    const int column = Sums::column(i);
-    float terms[4] = {};
-    for (int share = 0; share < Left::kShares; ++share) {
-      const float* a = all(row % 8 * Left::kShares + share).left[row / 8];
-      const float* b = all(column % 8 * Left::kShares + share).right[column / 8];
-      for (int term = 0; term < 4; ++term) terms[term] += a[term] * b[term];
-    }
-    sums.value[i] += (terms[0] + terms[1]) + (terms[2] + terms[3]);
-  }
+  for (int i = 0; i < Sums::kCount; ++i) sums.value[i] += product[Sums::row(i)][Sums::column(i)];
 }
 
 }  // namespace varve::gpu::VARVE_TARGET::wave
