@@ -31,6 +31,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno
 # Ops take their arguments by name, and a field left out is empty on purpose.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>")
 
+# For Windows, g++ compiles faster with a little inlining than with none, since each function takes a section.
+set(varve_least_optimised $<IF:$<BOOL:${WIN32}>,-Og,-O0>)
+
 if(VARVE_SANITIZE STREQUAL thread)
   # tests/ThreadSanitizer.cmake chooses the code to instrument.
   add_link_options(-fsanitize=thread)

@@ -22,7 +22,7 @@ function(varve_test name)
   list(TRANSFORM arg_COST PREPEND "COST;")
   add_executable(${name}_test ${arg_SOURCES})
   # Optimising the tests would take far longer than running them.
-  target_compile_options(${name}_test PRIVATE -O0)
+  target_compile_options(${name}_test PRIVATE ${varve_least_optimised})
   target_link_libraries(${name}_test PRIVATE ${arg_USES} varve_test_support GTest::gmock_main)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES ${arg_DISCOVERY}
                        PROPERTIES LABELS ${arg_LABEL} ENVIRONMENT RC_PARAMS=seed=1 ${arg_COST})

@@ -12,14 +12,11 @@ set_source_files_properties(${other_tests} PROPERTIES SKIP_UNITY_BUILD_INCLUSION
 varve_test(threads SOURCES ${engine_tests} ${other_tests} USES varve_gpu_simulator varve_engine_test_support)
 
 # Asio has fences, which the sanitizer ignores. It also locks a mutex, which the sanitizer sees.
-set(instrument -fsanitize=thread -g1 -Wno-tsan)
-foreach(target varve_platform varve_base varve_engine)
-  target_compile_options(${target} PRIVATE ${instrument} -O1)
-endforeach()
+set(instrument -fsanitize=thread -Og -g1 -Wno-tsan -Wno-maybe-uninitialized)
 # All of text/ is among these, and not just the token mask: its static tables are built by the first request that needs
 # them, which looks like a race unless the sanitizer sees the guard.
-foreach(target varve_text varve_engine_test_support threads_test)
-  target_compile_options(${target} PRIVATE ${instrument} -O0)
+foreach(target varve_platform varve_base varve_text varve_engine varve_engine_test_support threads_test)
+  target_compile_options(${target} PRIVATE ${instrument})
 endforeach()
 
 # This kernel is the GPU's end of the CPU expert worker's queue. The sanitizer's record of calls cannot follow the

@@ -309,6 +309,9 @@ configure() {
   echo "$fingerprint" >"$folder/fingerprint"
 }
 
+# With large pages for their heaps, clang and nvcc take about a sixth less time.
+use_large_pages() { export GLIBC_TUNABLES=${GLIBC_TUNABLES:+$GLIBC_TUNABLES:}glibc.malloc.hugetlb=1; }
+
 # build FOLDER CHOOSER TARGET... sets up what is missing and builds. It leaves standard input and output alone,
 # and is silent when there is nothing to do.
 build() (
@@ -320,6 +323,7 @@ build() (
   ensure_xgrammar "$toolchain" "-DCMAKE_CXX_COMPILER=$compiler"
   ensure_page_libraries
   configure "$folder" "$chooser"
+  use_large_pages
   "$toolchain/bin/cmake" --build "$folder" --target "$@" |
     sed --unbuffered -e '/Re-checking globbed directories/d' -e '/^ninja: no work to do/d'
 )
