@@ -67,12 +67,11 @@ std::vector<StageLayout> lay_out(const gguf::ModelFile& file, const Choice& choi
     if (host > 0) later[host] += 2 * layout.transfer_bytes();
     if (!layout.streams_weights()) continue;
     layout.placement.pinned_later = later[host] + ops::kPinHeadroom;
-    later[host] += layout.caches_experts()
-                       ? Offloader::host_bytes(layout.experts, layout.config.hidden_size, layout.capacity) +
-                             MtpOffloader::host_bytes(
-                                 MtpOffloader::shape_of(model::Weights(file, layout.config), layout.config),
-                                 layout.config.hidden_size, layout.capacity)
-                       : DenseOffloader::host_bytes(layout.config, layout.capacity);
+    later[host] +=
+        layout.caches_experts()
+            ? Offloader::host_bytes(layout.experts, layout.config.hidden_size, layout.capacity) +
+                  MtpOffloader::host_bytes(layout.mtp_experts, layout.config.hidden_size, layout.capacity)
+            : DenseOffloader::host_bytes(layout.config, layout.capacity);
   }
   return layouts;
 }

@@ -1,9 +1,19 @@
 #include "model/network.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace varve::model {
 namespace {
+
+/// All that tells the graphs of decode steps apart. Sequences and positions reach the ops through an upload.
+struct GraphKey {
+  std::int32_t rows;
+  Network::Work work;
+  std::uint8_t head_halvings;
+  bool prefetches;
+  bool is_clocked;
+};
 
 ops::TokenLogit* take_top_logits(const Capacity& capacity, Arena& arena) {
   return arena.take<ops::TokenLogit>(std::int64_t{capacity.decode_rows()} * ops::TopLogits::kCount);
@@ -85,11 +95,9 @@ void Network::decode(const Task& task, const std::byte* inputs, std::byte* outpu
   };
   backend_.lend_scratch({});
   if (dense_ != nullptr && work == Work::kModel) return queue();
-  // Sequences and positions reach the ops through the upload, so they do not tell graphs apart.
   const bool prefetches = work == Work::kModel && experts_ != nullptr && experts_->wants_prefetch(0);
-  backend_.replay(rows << 6 | task.head_halvings << 4 | static_cast<int>(work) << 2 | (prefetches ? 2 : 0) |
-                      (clock_.running() ? 1 : 0),
-                  queue);
+  const GraphKey key{rows, work, static_cast<std::uint8_t>(task.head_halvings), prefetches, clock_.running()};
+  backend_.replay(std::bit_cast<std::uint64_t>(key), queue);
 }
 
 void Network::commit(int sequence, int drafts) {

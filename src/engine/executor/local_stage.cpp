@@ -19,8 +19,9 @@ std::unique_ptr<model::ExpertSource> expert_source(const gguf::ModelFile& file, 
 
 std::unique_ptr<MtpOffloader> mtp_offloader(const gguf::ModelFile& file, const StageLayout& layout,
                                             Device& device) {
-  if (!layout.caches_experts() || model::Weights(file, layout.config).mtp_experts().empty()) return nullptr;
-  return std::make_unique<MtpOffloader>(file, layout.config, layout.capacity, layout.placement, device);
+  if (!layout.caches_experts() || layout.mtp_experts.keys() == 0) return nullptr;
+  return std::make_unique<MtpOffloader>(file, layout.config, layout.mtp_experts, layout.capacity,
+                                        layout.placement, device);
 }
 
 }  // namespace

@@ -80,8 +80,7 @@ class LocalStage final : public Stage {
   Device* device_;
   ops::Buffer pool_;
   std::unique_ptr<model::ExpertSource> experts_;
-  std::unique_ptr<MtpOffloader>
-      mtp_;  ///< It is null unless the MTP block has experts, and they are offloaded.
+  std::unique_ptr<MtpOffloader> mtp_;      ///< It is null unless the MTP block's experts are offloaded.
   std::unique_ptr<DenseOffloader> dense_;  ///< It is null unless sublayers are offloaded.
   model::Network network_;
   std::optional<model::VisionTower> tower_;

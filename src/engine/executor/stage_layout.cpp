@@ -12,14 +12,15 @@ StageLayout::StageLayout(const gguf::ModelFile& file, model::ModelConfig part,
     : config(std::move(part)),
       capacity(capacity),
       placement(placement),
-      footprint(model::footprint(config, capacity, capacity.kv_format.value())),
-      experts(ExpertShape::of(model::Weights(file, config).experts(), config.feed_forward.used)),
-      sublayer_buffer_bytes(SublayerSizes::of(sublayers_of(model::Weights(file, config).tensors()))
-                                .layer_bytes(placement.sublayers.offloaded)),
-      first_slot(std::max(
-          placement.pool_bytes - (caches_experts() ? experts.spare_bytes() : 0) -
-              capacity.sequences * footprint.slot,
-          pages_end(capacity.pages()) + chunk_workspace(config, capacity, 1, sublayer_buffer_bytes))) {
+      footprint(model::footprint(config, capacity, capacity.kv_format.value())) {
+  const WeightSizes sizes = WeightSizes::of(model::Weights(file, config), config);
+  experts = sizes.experts;
+  mtp_experts = sizes.mtp_shape;
+  sublayer_buffer_bytes = sizes.sublayers.layer_bytes(placement.sublayers.offloaded);
+  first_slot =
+      std::max(placement.pool_bytes - (caches_experts() ? experts.spare_bytes() : 0) -
+                   capacity.sequences * footprint.slot,
+               pages_end(capacity.pages()) + chunk_workspace(config, capacity, 1, sublayer_buffer_bytes));
   model::Arena arena;
   const model::State state(config, capacity, capacity.kv_format.value(), arena, nullptr, nullptr);
   for (std::size_t layer = 0; layer < config.layers.size() + (config.mtp ? 1 : 0); ++layer)

@@ -49,6 +49,7 @@ struct StageLayout {
   Placement placement;
   model::MemoryFootprint footprint;
   ExpertShape experts;
+  ExpertShape mtp_experts;
   std::int64_t sublayer_buffer_bytes;  ///< What prefill takes for the offloaded sublayers of one layer.
   std::int64_t first_slot;
   /// LayerState::pieces for each layer, and then for the MTP block.

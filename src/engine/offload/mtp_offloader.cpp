@@ -18,10 +18,6 @@ Placement own_placement(Placement placement, const ExpertShape& shape) {
 
 }  // namespace
 
-ExpertShape MtpOffloader::shape_of(const model::Weights& weights, const model::ModelConfig& config) {
-  return ExpertShape::of(weights.mtp_experts(), config.mtp ? config.mtp->feed_forward.used : 0);
-}
-
 std::int64_t MtpOffloader::device_bytes(const ExpertShape& shape, int slots) {
   return shape.keys() == 0 ? 0 : shape.slot_bytes(slots) + shape.spare_bytes();
 }
@@ -32,9 +28,9 @@ std::int64_t MtpOffloader::host_bytes(const ExpertShape& shape, int width, const
              : shape.layer_bytes(1) + Offloader::host_bytes(shape, width, without_prefill(capacity));
 }
 
-MtpOffloader::MtpOffloader(const gguf::ModelFile& file, const model::ModelConfig& config,
+MtpOffloader::MtpOffloader(const gguf::ModelFile& file, const model::ModelConfig& config, ExpertShape shape,
                            const model::Capacity& capacity, const Placement& placement, Device& device)
-    : shape_(shape_of(model::Weights(file, config), config)),
+    : shape_(std::move(shape)),
       slots_(placement.mtp_slots),
       pool_(device.backend->allocate(device_bytes(shape_, slots_))),
       offloader_(model::mtp_file_of(file, config), model::Weights(file, config).mtp_experts(), shape_.used,

@@ -8,16 +8,14 @@ namespace varve::engine {
 /// its own, and its experts are often of a larger type than the model's.
 class MtpOffloader {
  public:
-  /// Returns the shape of the block's experts as one layer. It has none if the block has no routed experts.
-  static ExpertShape shape_of(const model::Weights& weights, const model::ModelConfig& config);
-  /// These are 0 for a shape without experts.
+  /// `shape` has the block's routed experts as one layer. The sizes are 0 if it has none.
   static std::int64_t device_bytes(const ExpertShape& shape, int slots);
   static std::int64_t host_bytes(const ExpertShape& shape, int width, const model::Capacity& capacity);
 
   /// The file, the config and the device must outlive this object. `placement` is that of the model's
   /// experts.
-  MtpOffloader(const gguf::ModelFile& file, const model::ModelConfig& config, const model::Capacity& capacity,
-               const Placement& placement, Device& device);
+  MtpOffloader(const gguf::ModelFile& file, const model::ModelConfig& config, ExpertShape shape,
+               const model::Capacity& capacity, const Placement& placement, Device& device);
 
   Offloader& offloader() { return offloader_; }
   /// Serves the run of the block that `start` queues. On return the GPU has finished.

@@ -59,7 +59,7 @@ WeightSizes WeightSizes::of(const model::Weights& weights, const model::ModelCon
           weights.table_bytes(),
           weights.conversion_bytes(),
           weights.mtp_expert_bytes(),
-          MtpOffloader::shape_of(weights, config),
+          ExpertShape::of(weights.mtp_experts(), config.mtp ? config.mtp->feed_forward.used : 0),
           SublayerSizes::of(sublayers_of(weights.tensors()))};
 }
 
