@@ -12,6 +12,9 @@ namespace varve::platform {
 /// Returns whether this is Linux running within Windows.
 bool is_wsl(const std::filesystem::path& root = "/");
 
+/// Returns whether Windows schedules the GPUs, as it also does for WSL2.
+bool is_within_windows(const std::filesystem::path& root = "/");
+
 /// Returns whether a display is plugged into the GPU at a PCI address, such as 0000:01:00.0.
 bool has_connected_display(const std::string& pci_address, const std::filesystem::path& root = "/");
 

@@ -141,5 +141,13 @@ TEST_F(Runtime, FindsADisplayByItsConnectorAndAssumesOneWithinWindows) {
   EXPECT_TRUE(engine::drives_display({.pci_address = "0000:01:00.0"}, root.path()));
 }
 
+TEST_F(Runtime, KernelsWaitLessThanTwoSecondsWithinWindows) {
+  const test::TemporaryFolder root;
+  EXPECT_EQ(engine::longest_kernel_wait(root.path()), std::nullopt);
+  create_directories(root.path() / "dev/dxg");
+  EXPECT_LT(engine::longest_kernel_wait(root.path()).value(), std::chrono::seconds(2));
+  EXPECT_EQ(open("cuda:0").longest_wait, engine::longest_kernel_wait());
+}
+
 }  // namespace
 }  // namespace varve::gpu::on_cuda

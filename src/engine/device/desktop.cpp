@@ -8,4 +8,10 @@ bool drives_display(const gpu::Gpu& gpu, const std::filesystem::path& root) {
   return gpu.has_watchdog || platform::is_wsl(root) || platform::has_connected_display(gpu.pci_address, root);
 }
 
+std::optional<std::chrono::milliseconds> longest_kernel_wait(const std::filesystem::path& root) {
+  // Windows' TdrDelay is 2 s. The rest of that is for timers that fire late.
+  if (platform::is_within_windows(root)) return std::chrono::milliseconds(1500);
+  return std::nullopt;
+}
+
 }  // namespace varve::engine

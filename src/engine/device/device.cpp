@@ -38,6 +38,7 @@ Device open_gpu(DeviceChoice choice, const std::shared_ptr<ThreadPool>& threads,
   const gpu::Gpu gpu = gpu::require_gpu(runtime_of(choice.kind), choice.index);
   Device device(gpu.device(), threads, gpu::make_backend(gpu), is_avx2 ? open_cpu(*threads, true) : nullptr);
   device.drives_display = drives_display(gpu);
+  device.longest_wait = longest_kernel_wait();
   device.open_for_check = [gpu] { return gpu::make_backend(gpu); };
   return device;
 }

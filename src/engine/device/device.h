@@ -1,9 +1,11 @@
 // The one place that chooses a back end.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,6 +44,8 @@ class Device {
   std::shared_ptr<ThreadPool> threads;
   std::unique_ptr<ops::Backend> backend;
   bool drives_display = false;
+  /// If it is set, a kernel that waits longer for the CPU may get the GPU reset.
+  std::optional<std::chrono::milliseconds> longest_wait;
   /// If it is not 0, experts cross PCIe at no more than these bytes a second, to stand for a slower PC.
   double link_limit = 0;
   std::string note;  ///< Why `auto` took no GPU, in a build that drives GPUs.

@@ -27,9 +27,8 @@ Error timed_out(std::chrono::milliseconds timeout) {
 
 }  // namespace
 
-CpuExpertWorker::CpuExpertWorker(const ops::CpuExpertQueue& cpu_queue, Compute compute,
-                                 std::chrono::milliseconds timeout)
-    : cpu_queue_(cpu_queue), compute_(std::move(compute)), timeout_(timeout) {
+CpuExpertWorker::CpuExpertWorker(const ops::CpuExpertQueue& cpu_queue, Compute compute, Timeouts timeouts)
+    : cpu_queue_(cpu_queue), compute_(std::move(compute)), timeouts_(timeouts) {
   *cpu_queue_.signals = {};
   worker_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
   watchdog_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
@@ -44,7 +43,7 @@ void CpuExpertWorker::abort_step() {
 
 void CpuExpertWorker::await_idle() {
   std::unique_lock lock(mutex_);
-  if (!changed_.wait_for(lock, timeout_, [&] { return !is_busy_; })) throw timed_out(timeout_);
+  if (!changed_.wait_for(lock, timeouts_.idle, [&] { return !is_busy_; })) throw timed_out(timeouts_.idle);
 }
 
 void CpuExpertWorker::begin_step() {
@@ -67,7 +66,7 @@ void CpuExpertWorker::end_step() {
   if (read_signal(cpu_queue_.signals->completed) != kAborted) return await_idle();
   const std::scoped_lock lock(mutex_);
   if (error_) std::rethrow_exception(error_);
-  throw timed_out(timeout_);
+  throw timed_out(timeouts_.step);
 }
 
 void CpuExpertWorker::serve(const std::stop_token& stop) {
@@ -111,7 +110,7 @@ void CpuExpertWorker::watch(const std::stop_token& stop) {
   std::pair<std::int64_t, std::uint32_t> waiting;
   int ticks = 0;
   for (std::unique_lock lock(mutex_);
-       !never.wait_for(lock, stop, timeout_ / kTicks, [&] { return stop.stop_requested(); });) {
+       !never.wait_for(lock, stop, timeouts_.step / kTicks, [&] { return stop.stop_requested(); });) {
     const std::pair now(steps_, read_signal(cpu_queue_.signals->submitted));
     const bool is_owed = is_busy_ && now.second > read_signal(cpu_queue_.signals->completed);
     ticks = is_owed && std::exchange(waiting, now) == now ? ticks + 1 : 0;

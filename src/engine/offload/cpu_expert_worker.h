@@ -20,7 +20,12 @@ class CpuExpertWorker {
   /// Writes the queue's outputs. An exception from it fails the step.
   using Compute = std::function<void(int layer, std::span<const ops::CpuExpertTask> tasks)>;
 
-  CpuExpertWorker(const ops::CpuExpertQueue& cpu_queue, Compute compute, std::chrono::milliseconds timeout);
+  struct Timeouts {
+    std::chrono::milliseconds step;  ///< How long the GPU waits for one layer's tasks.
+    std::chrono::milliseconds idle;  ///< How long `await_idle` waits.
+  };
+
+  CpuExpertWorker(const ops::CpuExpertQueue& cpu_queue, Compute compute, Timeouts timeouts);
   ~CpuExpertWorker();
   CpuExpertWorker(const CpuExpertWorker&) = delete;
   CpuExpertWorker& operator=(const CpuExpertWorker&) = delete;
@@ -45,7 +50,7 @@ class CpuExpertWorker {
 
   ops::CpuExpertQueue cpu_queue_;
   Compute compute_;
-  std::chrono::milliseconds timeout_;
+  Timeouts timeouts_;
   std::vector<ops::CpuExpertTask> tasks_;
 
   std::mutex mutex_;  ///< Guards `is_busy_`, `steps_` and `error_`.

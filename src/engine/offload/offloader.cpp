@@ -84,12 +84,11 @@ Offloader::Offloader(const gguf::ModelFile& file, const std::vector<ops::FeedFor
           capacity.chunk),
       room_(0, spare_start()),
       link_limit_(device.link_limit),
-      cpu_worker_(
-          cpu_queue_,
-          [this](int layer, std::span<const ops::CpuExpertTask> tasks) {
-            cpu_.run(layer, tasks, cpu_queue_.inputs, cpu_queue_.outputs);
-          },
-          placement.timeout) {}
+      cpu_worker_(cpu_queue_,
+                  [this](int layer, std::span<const ops::CpuExpertTask> tasks) {
+                    cpu_.run(layer, tasks, cpu_queue_.inputs, cpu_queue_.outputs);
+                  },
+                  {.step = device.longest_wait.value_or(placement.timeout), .idle = placement.timeout}) {}
 
 Offloader::~Offloader() { drain(); }
 

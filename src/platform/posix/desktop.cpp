@@ -20,6 +20,8 @@ bool is_wsl(const std::filesystem::path& root) {
          std::filesystem::exists(root / "dev/dxg", ignored);
 }
 
+bool is_within_windows(const std::filesystem::path& root) { return is_wsl(root); }
+
 bool has_connected_display(const std::string& pci_address, const std::filesystem::path& root) {
   using std::filesystem::directory_iterator;
   std::error_code ignored;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <semaphore>
+#include <thread>
 
 #include "engine/support/errors.h"
 #include "engine/support/placements.h"
@@ -78,6 +79,26 @@ TEST(CpuExpertWorker, OneThatIsStuckFailsItsStepAndTheNextRequestIsRight) {
   EXPECT_THAT([&] { model.run(tokens, 2, 0); }, refuses_with("did not finish its share"));
   cpu.is_shut = false;
   cpu.gate.release();
+  EXPECT_EQ(model.run(tokens, 2, 0), expected);
+}
+
+TEST(CpuExpertWorker, ReleasesTheGpuWithinTheSystemsLimitAndTheNextRequestWaitsForIt) {
+  engine::Device device = simulated(std::make_unique<Gated>());
+  device.longest_wait = std::chrono::milliseconds(1500);
+  auto& cpu = dynamic_cast<Gated&>(device.cpu_backend());
+  engine::Placement placement = cached(mixed_model(), kSmall, 0);
+  placement.cpu_share = 1;
+  LoadedModel model(mixed_model(), std::move(device), kSmall, placement);
+  const std::vector<Token> tokens = random_tokens(3, model.vocabulary(), 1);
+  const Logits expected = model.run(tokens, 2, 0);
+
+  cpu.is_shut = true;
+  EXPECT_THAT([&] { model.runner().step(0, 1); }, refuses_with("within 1.5 s"));
+  const std::jthread disk([&] {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    cpu.is_shut = false;
+    cpu.gate.release();
+  });
   EXPECT_EQ(model.run(tokens, 2, 0), expected);
 }
 
