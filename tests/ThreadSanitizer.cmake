@@ -7,8 +7,6 @@ if(NOT engine_tests)
 endif()
 set(other_tests base/call_queue_test.cpp base/thread_pool_test.cpp engine/accuracy/cpu_expert_worker_test.cpp
                 engine/kv/disk_cache_test.cpp support/planted_race_test.cpp)
-# These files come from several programs, so their private names may be the same.
-set_source_files_properties(${other_tests} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 varve_test(threads SOURCES ${engine_tests} ${other_tests} USES varve_gpu_simulator varve_engine_test_support)
 
 # Asio has fences, which the sanitizer ignores. It also locks a mutex, which the sanitizer sees.

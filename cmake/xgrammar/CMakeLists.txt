@@ -68,6 +68,7 @@ list(REMOVE_ITEM reading ${matching})
 add_library(matching OBJECT ${matching})
 target_compile_options(matching PRIVATE -O2)
 add_library(reading OBJECT ${reading})
+target_compile_options(reading PRIVATE $<$<BOOL:${WIN32}>:-Og>)
 # It repeats a private name of another file.
 set_source_files_properties(${SOURCE}/cpp/converter_ext/minimax_m3.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

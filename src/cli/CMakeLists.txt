@@ -18,6 +18,5 @@ target_link_libraries(varve PRIVATE varve_diagnostics varve_hub varve_line_edito
 # toml++ is used as headers alone. Its own CMake package would link its shared library.
 find_path(VARVE_TOML_HEADERS toml++/toml.h REQUIRED)
 target_include_directories(varve SYSTEM PRIVATE ${VARVE_TOML_HEADERS})
-target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}" VARVE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(varve varve-pull)
-set_source_files_properties(models/demo_model.cpp PROPERTIES COMPILE_DEFINITIONS VARVE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

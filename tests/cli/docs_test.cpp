@@ -16,13 +16,6 @@ using Flags = std::set<std::string>;
 
 std::string source_file(const std::string& path) { return read_file(VARVE_SOURCE_DIR "/" + path); }
 
-Words lines_of(const std::string& text) {
-  Words lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
-  return lines;
-}
-
 /// Adds the words at the start of the text that are flags, such as both in "-n, --max-tokens N".
 void add_leading_flags(Flags& flags, std::string text) {
   std::ranges::replace_if(text, [](char c) { return c == '`' || c == ','; }, ' ');

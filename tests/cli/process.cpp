@@ -9,6 +9,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <csignal>
 #include <cstdlib>
+#include <sstream>
 #include <stdexcept>
 #include <utility>
 
@@ -48,6 +49,15 @@ std::string with_linux_paths(std::string text) {
 }
 
 }  // namespace
+
+Words lines_of(const std::string& text, const std::string& start) {
+  Words lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(start)) lines.push_back(line);
+  }
+  return lines;
+}
 
 Outcome run_program(const std::string& program, const Words& arguments, std::string_view input) {
   const TemporaryFolder folder;

@@ -14,6 +14,9 @@ namespace varve::test {
 
 using Words = std::vector<std::string>;
 
+/// Returns the lines that begin with `start`.
+Words lines_of(const std::string& text, const std::string& start = "");
+
 struct Outcome {
   int status = 0;  ///< The exit status as a shell gives it, which is 128 + N after signal N.
   std::string out;

@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <sstream>
-
 #include "cli/process.h"
 
 namespace varve::test {
@@ -12,15 +10,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::MatchesRegex;
 using testing::StartsWith;
-
-Words lines_of(const std::string& text, const std::string& start = "") {
-  Words lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) {
-    if (line.starts_with(start)) lines.push_back(line);
-  }
-  return lines;
-}
 
 Outcome serve(const std::string& input, Words flags = {}) {
   flags.insert(flags.begin(), {"serve", "--stdio", "--device", "cpu", "--context", "512"});

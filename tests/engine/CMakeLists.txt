@@ -13,7 +13,5 @@ set(simulator_tests "/(simulator|offload|cpu_expert_worker)_test\\.cpp$")
 list(FILTER on_devices EXCLUDE REGEX ${simulator_tests})
 list(FILTER on_simulator INCLUDE REGEX ${simulator_tests})
 varve_test(accuracy COST 10 SOURCES ${on_devices} USES varve_engine_test_support varve_gpu)
-# This file has some of the private names of offload_test.cpp.
-set_source_files_properties(accuracy/cpu_expert_worker_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 varve_test(simulated COST 20 SOURCES ${on_simulator}
            USES varve_gpu_simulator varve_gpu_amd_simulators varve_engine_test_support)

@@ -12,7 +12,7 @@
 #include "simulator/simulator.h"
 #include "support/fixtures.h"
 
-namespace varve::test {
+namespace varve::test::cpu_expert_worker {
 namespace {
 
 constexpr model::Capacity kSmall{.context = 64, .chunk = 8};
@@ -103,4 +103,4 @@ TEST(CpuExpertWorker, ReleasesTheGpuWithinTheSystemsLimitAndTheNextRequestWaitsF
 }
 
 }  // namespace
-}  // namespace varve::test
+}  // namespace varve::test::cpu_expert_worker
