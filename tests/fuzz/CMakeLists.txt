@@ -1,6 +1,6 @@
 # NAME_fuzz.cpp is a libFuzzer target. It starts from the files in NAME_seeds/ and the words in NAME.dict, where
 # those exist, and keeps what it finds in the build folder.
-set(VARVE_FUZZ_SECONDS 10 CACHE STRING "How long ctest runs each fuzz target")
+set(VARVE_FUZZ_SECONDS 20 CACHE STRING "How long ctest runs each fuzz target")
 
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
 add_custom_target(fuzzers)
