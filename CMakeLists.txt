@@ -29,7 +29,7 @@ if(VARVE_PROGRAMS)
   foreach(layer hub server diagnostics cli)
     add_subdirectory(src/${layer})
   endforeach()
-  # These only parse, print and wait, and -O2 would take half as long again to compile them.
+  # These only parse, print and wait, so -O2 would only make them slower to compile.
   foreach(target varve varve-pull varve_diagnostics varve_hub)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endforeach()

@@ -309,7 +309,7 @@ configure() {
   echo "$fingerprint" >"$folder/fingerprint"
 }
 
-# With large pages for their heaps, clang and nvcc take about a sixth less time.
+# With large pages for their heaps, compilers that allocate through malloc, as clang does, run faster.
 use_large_pages() { export GLIBC_TUNABLES=${GLIBC_TUNABLES:+$GLIBC_TUNABLES:}glibc.malloc.hugetlb=1; }
 
 # build FOLDER CHOOSER TARGET... sets up what is missing and builds. It leaves standard input and output alone,

@@ -5,7 +5,8 @@
 namespace varve::engine {
 
 bool drives_display(const gpu::Gpu& gpu, const std::filesystem::path& root) {
-  return gpu.has_watchdog || platform::is_wsl(root) || platform::has_connected_display(gpu.pci_address, root);
+  return gpu.has_watchdog || platform::is_within_windows(root) ||
+         platform::has_connected_display(gpu.pci_address, root);
 }
 
 std::optional<std::chrono::milliseconds> longest_kernel_wait(const std::filesystem::path& root) {
