@@ -1,5 +1,6 @@
-// Picks each row's experts. Bound by latency: a wave holds a row's logits in registers, as integers that sort
-// as the floats do. The lanes' best give a bar that few others pass, and those few count who beats them.
+// Picks each row's experts. Bound by latency: a block takes a row, and a thread holds one logit as an integer
+// that sorts as the floats do. The waves' best give a bar that few others pass, and those few count who beats
+// them.
 #include <algorithm>
 
 #include "backends/gpu/kernels/ops.h"
@@ -24,59 +25,61 @@ VARVE_DEVICE float logit_of(std::uint32_t rank) {
 /// A rank, and below it the complement of the id: the larger key wins.
 using Key = std::uint64_t;
 
+constexpr int kMostWaves = ops::Routing::kMaxExperts / wave::kLanes;
+
 struct Shared {
+  alignas(wave::kCopyBytes) std::uint32_t tops[kMostWaves];
   int count;
   Key best[ops::Routing::kMaxUsed];
   Key candidates[ops::Routing::kMaxExperts];
 };
 
-template <int kPerLane>
-VARVE_KERNEL(wave::kLanes, 1)
-void route(ops::Route op) {
+/// Returns a rank that at least `used` logits reach: the lowest of the best so many waves' tops.
+VARVE_DEVICE std::uint32_t find_bar(const Shared& shared, int used) {
+  const std::uint32_t own = shared.tops[wave::lane()];
+  int better = 0;
+  VARVE_UNROLL_BY(4)
+  for (int first = 0; first * wave::kLanes < wave::threads(); first += 4) {
+    const auto others = load_pack<4>(shared.tops + first);
+    VARVE_UNROLL
+    for (const std::uint32_t other : others.value) better += other > own ? 1 : 0;
+  }
+  return std::max(~wave::max_unsigned(better < used ? ~own : 0), kNone + 1);
+}
+
+VARVE_KERNEL(ops::Routing::kMaxExperts, 1) void route(ops::Route op) {
+  static_assert(kMostWaves == wave::kLanes);
   Shared& shared = *wave::shared<Shared>();
-  if (wave::lane() == 0) shared.count = 0;
-  wave::sync_wave();
+  const int id = wave::thread();
+  if (id == 0) shared.count = 0;
+  if (id < kMostWaves && id * wave::kLanes >= wave::threads()) shared.tops[id] = kNone;
+  wave::start_next();
   wave::await_inputs();
   const std::int64_t row = wave::block_x();
-  const auto id_of = [](int i) { return i * wave::kLanes + wave::lane(); };
-  const float* logits = op.logits + row * op.experts;
-  std::uint32_t ranks[kPerLane];
-  std::uint32_t top = kNone;
-  VARVE_UNROLL
-  for (int i = 0; i < kPerLane; ++i) {
-    const std::uint32_t rank = rank_of(logits[std::min(id_of(i), op.experts - 1)]);
-    ranks[i] = id_of(i) < op.experts ? rank : kNone;
-    top = std::max(top, ranks[i]);
-  }
+  const std::uint32_t rank = id < op.experts ? rank_of(op.logits[row * op.experts + id]) : kNone;
+  const std::uint32_t top = wave::max_unsigned(rank);
+  if (wave::lane() == 0) shared.tops[wave::index()] = top;
+  wave::sync_block();
 
-  // Lanes that tie leave in one round, which only lowers the bar.
-  std::uint32_t bar = kNone;
-  VARVE_UNROLL_BY(1)
-  for (int round = 0; round < op.routing.used; ++round) {
-    bar = wave::max_unsigned(top);
-    if (top == bar) top = kNone;
-  }
-  bar = std::max(bar, kNone + 1);
-  int passed = 0;
-  VARVE_UNROLL
-  for (const std::uint32_t rank : ranks) passed += rank >= bar ? 1 : 0;
-  Key* place = shared.candidates + wave::atomic_add(&shared.count, passed);
-  VARVE_UNROLL
-  for (int i = 0; i < kPerLane; ++i) {
-    if (ranks[i] >= bar) *place++ = Key{ranks[i]} << 32 | ~static_cast<std::uint32_t>(id_of(i));
-  }
-  wave::sync_wave();
+  if (rank >= find_bar(shared, op.routing.used))
+    shared.candidates[wave::atomic_add(&shared.count, 1)] = Key{rank} << 32 | ~static_cast<std::uint32_t>(id);
+  wave::sync_block();
 
+  // A wave ranks one candidate at a time.
   const int count = shared.count;
   VARVE_UNROLL_BY(1)
-  for (int own = wave::lane(); own < count; own += wave::kLanes) {
+  for (int own = wave::index(); own < count; own += wave::threads() / wave::kLanes) {
     const Key key = shared.candidates[own];
     int better = 0;
-    VARVE_UNROLL_BY(4)
-    for (int other = 0; other < count; ++other) better += shared.candidates[other] > key ? 1 : 0;
-    if (better < op.routing.used) shared.best[better] = key;
+    VARVE_UNROLL_BY(1)
+    for (int first = 0; first < count; first += wave::kLanes) {
+      const int other = first + wave::lane();
+      better += wave::count_bits(wave::ballot(other < count && shared.candidates[other] > key));
+    }
+    if (better < op.routing.used && wave::lane() == 0) shared.best[better] = key;
   }
-  wave::sync_wave();
+  wave::sync_block();
+  if (wave::index() > 0) return;
 
   const Key own = shared.best[std::min(wave::lane(), op.routing.used - 1)];
   const int own_id = static_cast<int>(~own);
@@ -92,12 +95,8 @@ void route(ops::Route op) {
 }  // namespace
 
 void launch(Context& context, const ops::Step& step, const ops::Route& op) {
-  static_assert(ops::Routing::kMaxExperts <= 32 * wave::kLanes && ops::Routing::kMaxUsed <= wave::kLanes);
-  const int per_lane = ceil_div(op.experts, wave::kLanes);
-  auto* kernel = route<32>;
-  if (per_lane <= 16) kernel = route<16>;
-  if (per_lane <= 8) kernel = route<8>;
-  context.stream.launch(kernel, {{step.size}, wave::kLanes, sizeof(Shared)}, op);
+  static_assert(ops::Routing::kMaxUsed <= wave::kLanes);
+  context.stream.launch(route, {{step.size}, round_up(op.experts, wave::kLanes), sizeof(Shared)}, op);
 }
 
 }  // namespace varve::gpu::VARVE_TARGET
