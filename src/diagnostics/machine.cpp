@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "engine/device/pcie.h"
+#include "engine/device/copy_speed.h"
 #include "ops/pinning.h"
 
 namespace varve::diagnostics {
 namespace {
 
-double measure_copies(ops::Backend& gpu, std::int64_t room) {
+double measure_pcie(ops::Backend& gpu, std::int64_t room) {
   const auto bytes = static_cast<std::size_t>(std::clamp<std::int64_t>(room, 1, 32 << 20));
   const ops::Buffer host = ops::allocate_for_copies(gpu, bytes);
   const ops::Buffer device = gpu.allocate(bytes);
-  return engine::measure_pcie(*gpu.copy_stream(), device.get(), {host.get(), bytes});
+  return engine::measure_copies(*gpu.copy_stream(), device.get(), {host.get(), bytes});
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ Machine measure_machine(std::span<engine::Device> devices, std::span<const engin
     if (plan.placement.home != engine::Placement::Home::kCached && plan.placement.sublayers.offloaded == 0)
       continue;
     bandwidths.ram = devices[index].cpu_backend().measure_limits(host_room).read_bytes_per_second;
-    bandwidths.pcie = measure_copies(backend, std::min(room, host_room));
+    bandwidths.pcie = measure_pcie(backend, std::min(room, host_room));
   }
   return machine;
 }

@@ -19,8 +19,9 @@ class ExpertSource {
   ExpertSource& operator=(const ExpertSource&) = delete;
   virtual ~ExpertSource() = default;
 
-  /// Returns whether the layer's decode rows should come with Experts::next_ids, to prefetch from. Whenever
-  /// the answer changes for any layer, it does for the first.
+  /// Tells apart the ways in which the source would now run a decode step, each of which needs its own graph.
+  [[nodiscard]] virtual std::uint8_t graph_variant(int /*rows*/) const { return 0; }
+  /// Returns whether the layer's decode rows should come with Experts::next_ids, to prefetch from.
   [[nodiscard]] virtual bool wants_prefetch(int /*layer*/) const { return false; }
   /// In a decode step, this call may be captured in a graph and not made again.
   virtual void run(const ops::Step& step, int layer, const ops::Experts& op) = 0;

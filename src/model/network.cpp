@@ -11,7 +11,7 @@ struct GraphKey {
   std::int32_t rows;
   Network::Work work;
   std::uint8_t head_halvings;
-  bool prefetches;
+  std::uint8_t experts_variant;
   bool is_clocked;
 };
 
@@ -95,8 +95,11 @@ void Network::decode(const Task& task, const std::byte* inputs, std::byte* outpu
   };
   backend_.lend_scratch({});
   if (dense_ != nullptr && work == Work::kModel) return queue();
-  const bool prefetches = work == Work::kModel && experts_ != nullptr && experts_->wants_prefetch(0);
-  const GraphKey key{rows, work, static_cast<std::uint8_t>(task.head_halvings), prefetches, clock_.running()};
+  const ExpertSource* experts = work == Work::kModel       ? experts_
+                                : work == Work::kMtpLogits ? mtp_experts_
+                                                           : nullptr;
+  const GraphKey key{rows, work, static_cast<std::uint8_t>(task.head_halvings),
+                     experts != nullptr ? experts->graph_variant(rows) : std::uint8_t{0}, clock_.running()};
   backend_.replay(std::bit_cast<std::uint64_t>(key), queue);
 }
 

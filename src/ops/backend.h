@@ -45,7 +45,7 @@ class CopyStream {
 
   /// Lets the GPU read whole pages of host memory, at the address of the result. Null if the system refuses.
   virtual Buffer pin(std::span<std::byte> host) = 0;
-  /// Queues a copy from pinned or staging memory, which waits for no op.
+  /// Queues a copy from pinned, staging or device memory, which waits for no op.
   virtual void send(void* device, const void* host, std::size_t bytes) = 0;
   /// Ops that are called from now on wait for all that was sent so far.
   virtual void hold_ops() = 0;

@@ -81,7 +81,7 @@ class Mixture {
 
   /// One row whose experts are on the host, twice. In the first layer the GPU fetches one, and takes the
   /// other's output as if from the CPU. For the second it has prefetched both.
-  std::vector<float> run_with_misses(Workbench& bench) const {
+  std::vector<float> run_with_misses(Workbench& bench, bool overlaps) const {
     const ops::FeedForward stack{gate_.view(), up_.view(), down_.view()};
     const auto blob_bytes = static_cast<int>(stack[0].bytes());
     std::vector<std::uint8_t> blobs;
@@ -98,6 +98,7 @@ class Mixture {
                       bench.stage(std::vector<ops::CpuExpertTask>(1)),
                       bench.stage(std::vector<float>(kColumns)), bench.stage(from_cpu)},
         .decode = {.is_last = true,
+                   .overlaps = overlaps,
                    .offsets = bench.copy(std::vector(2 * kExperts, ops::kAbsent)),
                    .policy = bench.copy(std::vector<ops::MissPolicy>{{.cpu_cost = 1}}),
                    .blobs = pinned,
@@ -206,16 +207,19 @@ void add_product_checks(std::vector<Check>& checks, RowKind kind, const Workload
 }
 
 void add_offload_checks(std::vector<Check>& checks) {
-  checks.push_back(
-      {name_of("Experts", RowKind::kDecode, "from the host"),
-       [](Workbench& bench) { return std::vector<Output>{{Mixture(Type::Q4_K, 1).run_with_misses(bench)}}; },
-       [](Workbench& /*bench*/) {
-         const Mixture mixture(Type::Q4_K, 1);
-         std::vector<float> values = mixture.exact();
-         values.insert(values.end(), mixture.input().begin(), mixture.input().end());
-         std::ranges::copy(mixture.exact(), std::back_inserter(values));
-         return std::vector<Output>{{values}};
-       }});
+  for (const bool overlaps : {false, true}) {
+    checks.push_back({name_of("Experts", RowKind::kDecode, overlaps ? "beside fetches" : "from the host"),
+                      [=](Workbench& bench) {
+                        return std::vector<Output>{{Mixture(Type::Q4_K, 1).run_with_misses(bench, overlaps)}};
+                      },
+                      [](Workbench& /*bench*/) {
+                        const Mixture mixture(Type::Q4_K, 1);
+                        std::vector<float> values = mixture.exact();
+                        values.insert(values.end(), mixture.input().begin(), mixture.input().end());
+                        std::ranges::copy(mixture.exact(), std::back_inserter(values));
+                        return std::vector<Output>{{values}};
+                      }});
+  }
 }
 
 void add_exact_checks(std::vector<Check>& checks, const Workload& workload) {

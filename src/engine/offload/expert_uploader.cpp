@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/device/pcie.h"
+#include "engine/device/copy_speed.h"
 
 namespace varve::engine {
 
@@ -66,8 +66,8 @@ void ExpertUploader::send_staged(std::span<const ExpertUpload> uploads, ThreadPo
 }
 
 double ExpertUploader::measure_bytes_per_second(std::int64_t pool_bytes) {
-  return measure_pcie(*copy_stream_, pool_,
-                      std::span(ring_.get(), std::min(ring_bytes(*shape_), pool_bytes)));
+  return measure_copies(*copy_stream_, pool_,
+                        std::span(ring_.get(), std::min(ring_bytes(*shape_), pool_bytes)));
 }
 
 }  // namespace varve::engine

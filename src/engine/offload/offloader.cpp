@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "engine/device/copy_speed.h"
 #include "ops/offload/offload.h"
 #include "ops/pinning.h"
 #include "varve/error.h"
@@ -10,10 +11,8 @@
 namespace varve::engine {
 namespace {
 
-/// The GPU's own products of a layer take about this much longer than a round trip through the CPU's queue.
-constexpr double kHeadStartSeconds = 14e-6;
-/// Admissions delay the misses that they meet on PCIe, so they get only this share of its idle time.
-constexpr double kAdmissionShare = 0.5;
+/// A round trip through the CPU's queue, beside the CPU's own work.
+constexpr double kQueueSeconds = 3e-6;
 /// The most admissions of unpinned experts in a step. Each costs the calling thread a copy, and perhaps a
 /// wait for the disk.
 constexpr int kUnpinnedAdmissions = 4;
@@ -109,12 +108,21 @@ void Offloader::load(FunctionRef<void(std::int64_t)> progress) {
   store_.load(placement_.layers_in_ram, host_, held ? &copy_stream_ : nullptr, threads_,
               [&](std::int64_t bytes) { progress(done = bytes); });
   held.reset();
-  pcie_bytes_per_second_ = uploader_.measure_bytes_per_second(placement_.pool_bytes);
-  if (link_limit_ > 0 && link_limit_ < pcie_bytes_per_second_ && shape_.experts > 1)
-    uploader_.padding =
-        static_cast<float>(std::exchange(pcie_bytes_per_second_, link_limit_) / link_limit_ - 1);
+  measure_bandwidths();
   cpu_.calibrate();
   fill([&] { progress(done); });
+}
+
+/// This overwrites the pool.
+void Offloader::measure_bandwidths() {
+  double& pcie = miss_planner_.pcie_bytes_per_second;
+  pcie = uploader_.measure_bytes_per_second(placement_.pool_bytes);
+  if (link_limit_ > 0 && link_limit_ < pcie && shape_.experts > 1)
+    uploader_.padding = static_cast<float>(std::exchange(pcie, link_limit_) / link_limit_ - 1);
+  // A copy within the GPU both reads and writes, and this one is too large for its caches.
+  const std::int64_t half = std::min<std::int64_t>(placement_.pool_bytes / 2, 256 << 20);
+  miss_planner_.gpu_bytes_per_second =
+      2 * measure_copies(copy_stream_, pool_, {pool_ + half, static_cast<std::size_t>(half)});
 }
 
 void Offloader::fill(FunctionRef<void()> on_round) {
@@ -170,7 +178,7 @@ void Offloader::begin_prefill(int rows, std::int64_t pages_end, std::int64_t wor
   restrict_to(pages_end, first_byte);
   is_in_prefill_ = true;
   is_loading_experts_ = rows > 0;
-  if (is_loading_experts_) prefill_loader_.begin(rows, first_byte, buffers, pcie_bytes_per_second_);
+  if (is_loading_experts_) prefill_loader_.begin(rows, first_byte, buffers, pcie_bytes_per_second());
 }
 
 void Offloader::end_prefill(bool is_whole) {
@@ -181,11 +189,12 @@ void Offloader::end_prefill(bool is_whole) {
 }
 
 void Offloader::upload_cache_tables(int rows) {
+  const double head_start = miss_planner_.head_start_seconds(rows) - kQueueSeconds - cpu_.start_seconds();
   for (int layer = 0; layer < shape_.layers(); ++layer) {
     ops::MissPolicy& policy = on_host_.policies[layer];
-    const double blob_seconds = static_cast<double>(shape_.blob_bytes[layer]) / pcie_bytes_per_second_;
+    const double blob_seconds = static_cast<double>(shape_.blob_bytes[layer]) / pcie_bytes_per_second();
     policy.cpu_cost = static_cast<float>(cpu_.seconds(layer) / blob_seconds);
-    policy.head_start = static_cast<float>((kHeadStartSeconds - cpu_.start_seconds()) / blob_seconds);
+    policy.head_start = static_cast<float>(head_start / blob_seconds);
     if (const auto share = placement_.cpu_share)
       policy = {.cpu_cost = (1 - *share) / std::max(*share, 1e-6F)};
     if (store_.pinned(layer) == nullptr) policy = {};
@@ -244,15 +253,23 @@ void Offloader::apply_access_log(int rows, double seconds) {
       tally.bytes += shape_.blob_bytes[layer];
     }
   }
-  const auto seconds_on_pcie = [&](Traffic::Tally Traffic::* tally) {
-    return static_cast<double>((traffic_.*tally).bytes - (before.*tally).bytes) / pcie_bytes_per_second_;
+  const auto per_layer = [&](Traffic::Tally Traffic::* tally) {
+    return static_cast<double>((traffic_.*tally).bytes - (before.*tally).bytes) / shape_.layers();
   };
-  const double prefetched = seconds_on_pcie(&Traffic::prefetched);
-  const double fetched = prefetched + seconds_on_pcie(&Traffic::pcie);
-  admission_bytes_ =
-      static_cast<std::int64_t>(kAdmissionShare * (seconds - fetched) * pcie_bytes_per_second_);
-  prefetch_gate_.observe((fetched + seconds_on_pcie(&Traffic::cpu)) / shape_.layers(),
-                         prefetched / shape_.layers());
+  const double prefetched = per_layer(&Traffic::prefetched);
+  const double fetched = per_layer(&Traffic::pcie);
+  miss_planner_.observe(rows, {.cached = per_layer(&Traffic::cache), .fetched = fetched});
+  admission_bytes_ = static_cast<std::int64_t>(miss_planner_.admission_bytes(
+      seconds, shape_.layers() * (prefetched + fetched) / pcie_bytes_per_second()));
+  // PCIe and the CPU share the misses, so a prefetch saves only the time that both together would take.
+  const double together =
+      pcie_bytes_per_second() + static_cast<double>(shape_.blob_bytes[0]) / cpu_.seconds(0);
+  prefetch_gate_.observe((prefetched + fetched + per_layer(&Traffic::cpu)) / together, prefetched / together);
+}
+
+// Whenever any layer starts or stops prefetching, the first does.
+std::uint8_t Offloader::graph_variant(int rows) const {
+  return (wants_prefetch(0) ? 1 : 0) + (miss_planner_.overlaps(rows) ? 2 : 0);
 }
 
 bool Offloader::wants_prefetch(int layer) const {
@@ -273,6 +290,7 @@ void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
       .cpu_queue = cpu_queue_,
       .decode = {.layer = layer,
                  .is_last = layer + 1 == shape_.layers(),
+                 .overlaps = miss_planner_.overlaps(step.size),
                  .offsets = on_gpu_.offsets,
                  .policy = on_gpu_.policies + layer,
                  .blobs = reinterpret_cast<const std::uint8_t*>(store_.pinned(layer)),

@@ -5,6 +5,7 @@
 
 #include "engine/device/device.h"
 #include "engine/offload/cpu_expert_worker.h"
+#include "engine/offload/miss_planner.h"
 #include "engine/offload/placement.h"
 #include "engine/offload/prefetch_gate.h"
 #include "engine/offload/prefill_loader.h"
@@ -48,15 +49,17 @@ class Offloader final : public model::ExpertSource {
   /// Waits for what a failed step has left the CPU to do.
   void await_cpu() { cpu_worker_.await_idle(); }
 
+  [[nodiscard]] std::uint8_t graph_variant(int rows) const override;
   [[nodiscard]] bool wants_prefetch(int layer) const override;
   void run(const ops::Step& step, int layer, const ops::Experts& op) override;
 
   [[nodiscard]] const ExpertShape& shape() const { return shape_; }
   [[nodiscard]] const ExpertStore& store() const { return store_; }
+  MissPlanner& miss_planner() { return miss_planner_; }
   Ranking& ranking() { return cache_.ranking(); }
   /// The counts since `load`. Only the thread that runs the steps may read them.
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
-  [[nodiscard]] double pcie_bytes_per_second() const { return pcie_bytes_per_second_; }
+  [[nodiscard]] double pcie_bytes_per_second() const { return miss_planner_.pcie_bytes_per_second; }
 
  private:
   /// The tables that go to the GPU before a decode step, and the log that comes back. The host and the GPU
@@ -74,6 +77,7 @@ class Offloader final : public model::ExpertSource {
   };
 
   [[nodiscard]] std::int64_t spare_start() const { return placement_.pool_bytes - shape_.spare_bytes(); }
+  void measure_bandwidths();
   void restrict_to(std::int64_t begin, std::int64_t end);
   void send_admissions(ThreadPool* threads);
   void complete_admissions();
@@ -105,9 +109,9 @@ class Offloader final : public model::ExpertSource {
   bool is_in_prefill_ = false;
   bool is_loading_experts_ = false;
   double link_limit_;
-  double pcie_bytes_per_second_ = 0;
   std::vector<Admission> admissions_;
   std::int64_t admission_bytes_ = 0;  ///< What PCIe has time for during the next step.
+  MissPlanner miss_planner_;
   PrefetchGate prefetch_gate_;
   Traffic traffic_;
   CpuExpertWorker cpu_worker_;  ///< It comes last, since its thread uses the other members.

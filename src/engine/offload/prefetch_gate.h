@@ -8,8 +8,8 @@ class PrefetchGate {
  public:
   [[nodiscard]] bool is_open() const { return miss_seconds_ * share_prefetched_ > kGuessSeconds; }
 
-  /// Takes a step's means for one layer: the time that its misses need on PCIe, and the part of that which
-  /// prefetches had done.
+  /// Takes a step's means for one layer: the time that its misses would take without prefetches, and the part
+  /// of that which prefetches have saved.
   void observe(double miss_seconds, double prefetched_seconds) {
     if (!is_open()) {
       // Without guesses nothing is learnt about them, so the estimate slowly returns to its prior.

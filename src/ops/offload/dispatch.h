@@ -47,27 +47,46 @@ VARVE_PORTABLE void choose_prefetches(const std::int32_t* ids, const std::int32_
   }
 }
 
-/// Decides how each of `picks` picks is served. A miss comes from the `arrived` prefetches if it can. Of the
-/// other misses, PCIe takes the first, since they weigh most and are the likeliest to be used again, and the
-/// CPU takes the rest.
+/// A layer's picks in a decode step.
+struct LayerPicks {
+  int experts = 0;
+  std::int32_t* own_offsets = nullptr;  ///< A copy of the layer's offsets, which `dispatch` overwrites.
+  const std::int32_t* ids = nullptr;
+  int count = 0;
+};
+
+/// Returns the pick's offset, and logs it if that is not kAbsent. Picks may be looked up side by side.
+VARVE_PORTABLE std::int32_t look_up(const Offload::Decode& layer, const LayerPicks& picks, int pick) {
+  const int expert = picks.ids[pick];
+  const std::int32_t offset = picks.own_offsets[expert];
+  if (offset == kAbsent) return offset;
+  bool is_repeat = false;
+  for (int earlier = 0; earlier < pick; ++earlier) is_repeat |= picks.ids[earlier] == expert;
+  layer.access_log[pick] = {static_cast<std::int16_t>(expert),
+                            is_repeat ? ExpertAccess::Source::kRepeat : ExpertAccess::Source::kCache};
+  return offset;
+}
+
+/// Decides how the picks that `look_up` did not find are served. `missed` lists them in ascending order. A
+/// miss comes from the `arrived` prefetches if it can. Of the other misses, PCIe takes the first, since they
+/// weigh most and are the likeliest to be used again, and the CPU takes the rest.
 ///
-/// `own_offsets` is a copy of the layer's offsets, which this overwrites. `pick_offsets` gets each pick's
-/// offset, or kAbsent for a pick that is added to `tasks`.
+/// Each pick is either added to `tasks`, or gets its entry of `pick_offsets`.
 VARVE_PORTABLE void dispatch(const Offload::Decode& layer, const MissPolicy& policy,
-                             const Prefetches& arrived, int experts, std::int32_t* own_offsets,
-                             const std::int32_t* ids, int picks, Dispatch& result, std::int32_t* pick_offsets,
+                             const Prefetches& arrived, const LayerPicks& picks, const std::int16_t* missed,
+                             int missed_count, Dispatch& result, std::int32_t* pick_offsets,
                              CpuExpertTask* tasks) {
   // The loops below leave these marks in `own_offsets`.
   constexpr std::int32_t kMissed = -2;
   constexpr std::int32_t kOnCpu = -3;
   constexpr std::int32_t kFirstPrefetch = -4;  // Later prefetches count downwards.
-  constexpr std::int32_t kServed = 1 << 30;
+  std::int32_t* const own_offsets = picks.own_offsets;
 
   int misses = 0;
-  for (int pick = 0; pick < picks; ++pick) {
-    if (own_offsets[ids[pick]] != kAbsent) continue;
-    own_offsets[ids[pick]] = kMissed;
-    ++misses;
+  for (int i = 0; i < missed_count; ++i) {
+    std::int32_t& offset = own_offsets[picks.ids[missed[i]]];
+    misses += offset == kAbsent ? 1 : 0;
+    offset = kMissed;
   }
   int prefetched = 0;
   for (int prefetch = 0; prefetch < arrived.count; ++prefetch) {
@@ -76,9 +95,10 @@ VARVE_PORTABLE void dispatch(const Offload::Decode& layer, const MissPolicy& pol
     ++prefetched;
   }
   const auto is_picked = [&](std::int32_t key) {
-    const int expert = key - layer.layer * experts;
+    const int expert = key - layer.layer * picks.experts;
     bool found = false;
-    for (int pick = 0; pick < picks && expert >= 0 && expert < experts; ++pick) found |= ids[pick] == expert;
+    for (int pick = 0; pick < picks.count && expert >= 0 && expert < picks.experts; ++pick)
+      found |= picks.ids[pick] == expert;
     return found;
   };
 
@@ -87,16 +107,17 @@ VARVE_PORTABLE void dispatch(const Offload::Decode& layer, const MissPolicy& pol
   int fetches = 0;
   int task_count = 0;
   int next_victim = 0;
-  for (int pick = 0; pick < picks; ++pick) {
-    const int expert = ids[pick];
+  for (int i = 0; i < missed_count; ++i) {
+    const int pick = missed[i];
+    const int expert = picks.ids[pick];
     std::int32_t offset = own_offsets[expert];
     ExpertAccess access{static_cast<std::int16_t>(expert)};
-    if (offset == kOnCpu || offset >= kServed) {
+    if (offset == kOnCpu || offset >= 0) {
       access.source = ExpertAccess::Source::kRepeat;
     } else if (offset == kMissed && over_pcie == 0) {
       access.source = ExpertAccess::Source::kCpu;
       offset = kOnCpu;
-    } else if (offset < 0) {
+    } else {
       const std::int32_t prefetch = offset == kMissed ? kAbsent : kFirstPrefetch - offset;
       access.source = prefetch == kAbsent ? ExpertAccess::Source::kPcie : ExpertAccess::Source::kPrefetch;
       over_pcie -= prefetch == kAbsent ? 1 : 0;
@@ -110,9 +131,12 @@ VARVE_PORTABLE void dispatch(const Offload::Decode& layer, const MissPolicy& pol
       }
       result.fetches[fetches++] = {expert, offset, prefetch};
     }
-    if (offset == kOnCpu) tasks[task_count++] = {pick, expert};
-    own_offsets[expert] = offset == kOnCpu ? kOnCpu : offset | kServed;
-    pick_offsets[pick] = offset == kOnCpu ? kAbsent : offset & ~kServed;
+    if (offset == kOnCpu) {
+      tasks[task_count++] = {pick, expert};
+    } else {
+      pick_offsets[pick] = offset;
+    }
+    own_offsets[expert] = offset;
     layer.access_log[pick] = access;
   }
   result.fetch_count = fetches;

@@ -19,6 +19,8 @@ struct Offload {
   struct Decode {
     int layer = 0;
     bool is_last = false;
+    /// Whether cached experts are multiplied while missed ones cross PCIe. That takes two more kernels.
+    bool overlaps = false;
     std::int32_t* offsets = nullptr;  ///< [keys]. The GPU sets an evicted expert's to kAbsent.
     const MissPolicy* policy = nullptr;
     /// The layer's experts in pinned memory. They are not read if MissPolicy::cpu_cost is 0.

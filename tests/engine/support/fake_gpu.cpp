@@ -62,14 +62,20 @@ int FakeGpu::step(std::span<const std::int32_t> ids, std::int64_t admission_byte
       std::ranges::transform(likely, located.begin(), [&](std::int32_t id) { return own_offsets[id]; });
       ops::choose_prefetches(likely.data(), located.data(), picks / shape_.used, shape_.used, prefetches);
     }
+    const ops::Offload::Decode decode{.layer = layer,
+                                      .offsets = offsets.data(),
+                                      .blob_bytes = static_cast<int>(shape_.blob_bytes[layer]),
+                                      .fetch_buffer = spare_,
+                                      .access_log = access_log.data()};
+    const ops::LayerPicks own{shape_.experts, own_offsets.data(), own_ids, picks};
+    std::vector<std::int16_t> missed;
+    for (int pick = 0; pick < picks; ++pick) {
+      located[pick] = ops::look_up(decode, own, pick);
+      if (located[pick] == ops::kAbsent) missed.push_back(static_cast<std::int16_t>(pick));
+    }
     ops::Dispatch result{};
-    ops::dispatch({.layer = layer,
-                   .offsets = offsets.data(),
-                   .blob_bytes = static_cast<int>(shape_.blob_bytes[layer]),
-                   .fetch_buffer = spare_,
-                   .access_log = access_log.data()},
-                  policies_[layer], prefetches, shape_.experts, own_offsets.data(), own_ids, picks, result,
-                  located.data(), tasks.data());
+    ops::dispatch(decode, policies_[layer], prefetches, own, missed.data(), static_cast<int>(missed.size()),
+                  result, located.data(), tasks.data());
     is_sound_ &= result.fetch_count <= ops::kMaxFetches;
     for (const auto& [expert, offset, prefetch] : std::span(result.fetches, result.fetch_count))
       write(offset, first_key + (prefetch == ops::kAbsent ? expert : prefetches.experts[prefetch]));

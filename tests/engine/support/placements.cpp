@@ -94,16 +94,23 @@ void expect_same_bits_wherever_experts_are(const std::filesystem::path& path,
                                            int decoded) {
   const int prompt_size = 2 * chunk + chunk / 4;
   const model::Capacity capacity{.context = prompt_size + decoded + 64, .chunk = chunk};
-  const auto run = [&](const engine::Placement& placement) {
+  const auto run = [&](const engine::Placement& placement, bool overlaps = false) {
     LoadedModel model(path, gpu(), capacity, placement);
+    engine::Offloader* offloader = model.runner().offloader();
+    // A GPU and a link that are this slow make every step overlap.
+    if (overlaps) {
+      engine::MissPlanner& planner = offloader->miss_planner();
+      planner.gpu_bytes_per_second = planner.pcie_bytes_per_second = 1;
+      planner.observe(1, {.cached = 1e6, .fetched = 1e6});
+      EXPECT_TRUE(planner.overlaps(1));
+    }
     Logits logits = converse(model, prompt_size, decoded);
-    const engine::Offloader* offloader = model.runner().offloader();
     return std::pair(logits, offloader != nullptr ? offloader->traffic() : engine::Traffic());
   };
   const Logits expected = run({}).first;
   ASSERT_TRUE(std::ranges::all_of(expected.back(), [](float logit) { return std::isfinite(logit); }));
-  const auto check = [&](const char* name, const engine::Placement& placement) {
-    const auto [logits, traffic] = run(placement);
+  const auto check = [&](const char* name, const engine::Placement& placement, bool overlaps = false) {
+    const auto [logits, traffic] = run(placement, overlaps);
     EXPECT_TRUE(std::ranges::equal(logits, expected, has_same_bits)) << name;
     return traffic;
   };
@@ -124,6 +131,8 @@ void expect_same_bits_wherever_experts_are(const std::filesystem::path& path,
   const engine::Traffic shared = check("half cached and lent, misses shared", half);
   EXPECT_GT(
       std::min({shared.cache.experts, shared.pcie.experts, shared.cpu.experts, shared.admitted.experts}), 0);
+  const engine::Traffic overlapped = check("half cached, and multiplied beside the fetches", half, true);
+  EXPECT_GT(std::min({overlapped.cache.experts, overlapped.pcie.experts, overlapped.cpu.experts}), 0);
 
   EXPECT_GT(check("a quarter cached, misses prefetched", cached(path, capacity, shape.keys() / 4))
                 .prefetched.experts,

@@ -16,6 +16,12 @@ class Context {
   explicit Context(int gpu);
 
   Stream stream;
+  /// The multiprocessors that are left to kernels which copy from the host, while those run.
+  int reserved_multiprocessors = 0;
+
+  [[nodiscard]] int free_multiprocessors() const {
+    return stream.properties().multiprocessors - reserved_multiprocessors;
+  }
 
   /// A code book on the GPU.
   [[nodiscard]] std::span<const std::uint32_t> code_book(quant::Type type) const {

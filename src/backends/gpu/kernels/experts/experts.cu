@@ -77,21 +77,35 @@ Matvec product_of(const ops::Projection& projection, const Input& input, const P
   return {projection.weights, input, projection.output, picks, follows_experts};
 }
 
-void multiply_decode(Context& context, int rows, const ops::Experts& op, const Stages& routed,
-                     const Stages& shared) {
-  const Served served = op.offload != nullptr ? serve_misses(context, rows, op) : Served{op.routing.ids};
-  const Picks picks{served.offsets, op.routing.used};
+/// Without `shared`, only the routed experts are multiplied.
+void multiply_picks(Context& context, int rows, const ops::Experts& op, const Picks& picks,
+                    const Stages& routed, const Stages* shared, Start start = Start::kAfter) {
   const Input input{op.input};
-  Matvec gate_up[] = {product_of(routed.gate_up[0], input, picks),
-                      product_of(routed.gate_up[1], input, picks), product_of(shared.gate_up[0], input),
-                      product_of(shared.gate_up[1], input)};
+  Matvec gate_up[4] = {product_of(routed.gate_up[0], input, picks),
+                       product_of(routed.gate_up[1], input, picks)};
+  Matvec down[2] = {product_of(routed.down[0], routed.hidden, picks, true)};
+  if (shared != nullptr) {
+    gate_up[2] = product_of(shared->gate_up[0], input);
+    gate_up[3] = product_of(shared->gate_up[1], input);
+    down[1] = product_of(shared->down[0], shared->hidden);
+  }
   for (Matvec& product : gate_up) product.precedes_routing = op.routed.present();
-  launch_matvecs(context, rows, gate_up);
-  const Matvec down[] = {product_of(routed.down[0], routed.hidden, picks, true),
-                         product_of(shared.down[0], shared.hidden)};
-  launch_matvecs(context, rows, down);
-  if (op.offload == nullptr) return;
-  prefetch_next_layer(context, op);
+  launch_matvecs(context, rows, gate_up, start);
+  launch_matvecs(context, rows, down, start);
+}
+
+void multiply_offloaded(Context& context, int rows, const ops::Experts& op, const Stages& routed,
+                        const Stages& shared) {
+  const ops::Offload::Decode& layer = op.offload->decode;
+  const Served served = serve_misses(context, rows, op);
+  if (layer.overlaps) {
+    multiply_picks(context, rows, op, {served.cached, op.routing.used}, routed, &shared, Start::kAside);
+    context.stream.join();
+  }
+  const Picks fetched{.matrices = served.fetched, .slots = op.routing.used, .are_few = layer.overlaps};
+  multiply_and_prefetch(context, op, [&] {
+    multiply_picks(context, rows, op, fetched, routed, layer.overlaps ? nullptr : &shared);
+  });
   collect_cpu_outputs(context, rows, op, served.cpu_tasks, nullptr, routed.down[0].output);
 }
 
@@ -137,7 +151,9 @@ const std::int32_t* multiply_prefill(Context& context, int rows, const ops::Expe
                 context,
                 {.input = input, .rows = rows, .projections = shared.gate_up, .runs_beside = hides_sort})
           : Input{};
-  if (has_routed) launch_matvecs(context, groups.thin_count, gate_up, has_shared && !hides_sort);
+  if (has_routed)
+    launch_matvecs(context, groups.thin_count, gate_up,
+                   has_shared && !hides_sort ? Start::kBeside : Start::kAfter);
   const Input gated =
       has_thick ? launch_gated(context, thick(input, routed.gate_up, groups.input_rows)) : Input{};
 
@@ -150,7 +166,8 @@ const std::int32_t* multiply_prefill(Context& context, int rows, const ops::Expe
 
   const Matvec down[] = {product_of(routed.down[0], routed.hidden, {.tiles = groups.thin_tiles}, true)};
   if (has_shared) launch_matmul(context, {shared_hidden, rows, shared.down});
-  if (has_routed) launch_matvecs(context, groups.thin_count, down, has_shared);
+  if (has_routed)
+    launch_matvecs(context, groups.thin_count, down, has_shared ? Start::kBeside : Start::kAfter);
   if (has_thick) launch_matmul(context, thick(hidden, routed.down, nullptr));
 
   if (op.offload != nullptr) {
@@ -175,8 +192,10 @@ void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
           .output = op.output};
   if (step.kind == ops::RowKind::kPrefill) {
     sum.places = multiply_prefill(context, step.size, op, routed, shared);
+  } else if (op.offload != nullptr) {
+    multiply_offloaded(context, step.size, op, routed, shared);
   } else {
-    multiply_decode(context, step.size, op, routed, shared);
+    multiply_picks(context, step.size, op, {op.routing.ids, op.routing.used}, routed, &shared);
   }
   context.stream.launch(sum_outputs, {{step.size, ceil_div(sum.width, 4 * kThreads)}, kThreads}, sum);
 }

@@ -181,10 +181,11 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
 
 }  // namespace
 
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, bool runs_beside) {
-  const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr;
-  MatvecJobs jobs{.rows = rows, .is_alone = is_alone, .runs_beside = runs_beside};
-  const Launch shape = plan_matvecs(context, products, jobs);
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start) {
+  const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr && !products[0].picks.are_few;
+  MatvecJobs jobs{.rows = rows, .is_alone = is_alone, .runs_beside = start == Start::kBeside};
+  Launch shape = plan_matvecs(context, products, jobs);
+  shape.is_aside = start == Start::kAside;
   auto* kernel = is_alone ? multiply_row : multiply_rows<false>;
   if constexpr (!wave::kIsAmd) {
     if (jobs.is_on_tiles) kernel = multiply_rows<!wave::kIsAmd>;

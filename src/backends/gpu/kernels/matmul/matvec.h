@@ -15,6 +15,8 @@ struct Picks {
   const std::int32_t* matrices =
       nullptr;  ///< [rows, slots]. A negative one is skipped, and its output is not written.
   int slots = 1;
+  /// Whether most picks are skipped. All blocks then share the others, even in a step of one row.
+  bool are_few = false;
 
   /// Or else rows that are sorted by matrix, in tiles of at most `matvec_tile_rows`, with one slot.
   const RowTile* tiles = nullptr;
@@ -39,8 +41,16 @@ struct Matvec {
 /// The most rows that a block can multiply this matrix by at once.
 int matvec_tile_rows(const Context& context, const ops::Matrix& matrix);
 
+/// When a launch may start.
+enum class Start : std::uint8_t {
+  kAfter,   ///< It waits for the kernel ahead.
+  kBeside,  ///< See wave::run_beside. This needs Picks::tiles.
+  kAside,   ///< See Stream::fork.
+};
+
 /// Runs up to Linear::kMaxProjections products, of any types, as one kernel. Absent matrices are skipped.
-/// With Picks::tiles, `rows` counts those, and the kernel may run beside the one ahead: see wave::run_beside.
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, bool runs_beside = false);
+/// With Picks::tiles, `rows` counts those.
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products,
+                    Start start = Start::kAfter);
 
 }  // namespace varve::gpu::VARVE_TARGET

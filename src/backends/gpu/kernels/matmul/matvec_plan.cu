@@ -262,7 +262,7 @@ int expert_input_room(const Properties& gpu) { return gpu.shared_bytes / 4; }
 /// product with picks, or null.
 Budget budget_for(const Context& context, const MatvecJobs& jobs, const Matvec* routed) {
   const Properties& gpu = context.stream.properties();
-  Budget budget{.blocks = gpu.multiprocessors,
+  Budget budget{.blocks = context.free_multiprocessors(),
                 .room = gpu.shared_bytes - kNeighbourBytes,
                 .most_bytes = gpu.shared_bytes};
   if (jobs.is_on_tiles) {
@@ -272,8 +272,8 @@ Budget budget_for(const Context& context, const MatvecJobs& jobs, const Matvec* 
     return budget;
   }
   if (routed == nullptr) {
-    // Beyond four rows the arithmetic takes so long that more waves gain more than the neighbours lose.
-    if (jobs.rows > 4) budget.waves = MatvecJobs::kMostWaves;
+    // From four rows on, the arithmetic takes so long that more waves gain more than the neighbours lose.
+    if (jobs.rows >= 4) budget.waves = MatvecJobs::kMostWaves;
     return budget;
   }
   if (jobs.is_alone) {
@@ -330,7 +330,7 @@ Launch plan_matvecs(const Context& context, std::span<const Matvec> products, Ma
   // The last block of a kernel that runs beside another waits for that one, so it gets no work.
   if (jobs.runs_beside) ++shape.blocks.x;
   // Blocks that start early would pair up where the kernel ahead has left a gap, and take twice as long.
-  if (budget.blocks == gpu.multiprocessors &&
+  if (budget.blocks == context.free_multiprocessors() &&
       (!jobs.is_alone || used[0].product.input.kind == Input::Kind::kPlain))
     shape.shared_bytes = std::max(shape.shared_bytes, gpu.half_shared_bytes() + 1024);
   return shape;
