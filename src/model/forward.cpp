@@ -27,6 +27,11 @@ Forward::Forward(ops::Backend& backend, const ModelConfig& config, const Tensors
       rotation_{.pairs = config.rope.pairs, .table = inputs_.rotation},
       pending_{inputs_.pending_output, inputs_.pending_weights} {}
 
+void Forward::fill_streams() {
+  backend_.run(step_, ops::FillStreams{config_.hc_count, config_.hidden_size, buffers_.block_output,
+                                       inputs_.residual});
+}
+
 void Forward::run_layer(int index) {
   const LayerWeights& layer = weights_.layers[index];
   if (index == 0) clock_.end(Phase::kHost);

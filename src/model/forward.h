@@ -51,6 +51,8 @@ class Forward {
           const Activations& activations, const ops::Step& step, const PhaseClock& clock,
           ExpertSource* experts, DenseSource* dense);
 
+  /// Starts the residual from the embeddings in Activations::block_output, if the inputs lacked it.
+  void fill_streams();
   /// Call this for each layer, in order.
   void run_layer(int index);
   /// Ends a pipeline stage other than the last: downloads the next stage's Inputs to `host`.

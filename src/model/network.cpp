@@ -41,7 +41,8 @@ MemoryFootprint footprint(const ModelConfig& config, const Capacity& capacity, o
 void upload_mtp_embeddings(ops::Backend& backend, const ModelConfig& config, int size,
                            const std::byte* inputs, const Activations& activations) {
   const std::int64_t bytes = quant::bytes_of(quant::Type::F32, std::int64_t{size} * config.hidden_size);
-  backend.upload(activations.block_output, inputs + Inputs(config, size, nullptr).mtp_bytes - bytes, bytes);
+  backend.upload(activations.block_output, inputs + Inputs(config, size, nullptr).one_stream_bytes - bytes,
+                 bytes);
 }
 
 Network::Network(const gguf::ModelFile& file, const ModelConfig& config, const Capacity& capacity,
@@ -75,7 +76,7 @@ void Network::decode(const Task& task, const std::byte* inputs, std::byte* outpu
   const int vocabulary = draft_vocabulary(config_.vocabulary, task.head_halvings);
   const auto queue = [&] {
     const Inputs layout(config_, rows, nullptr);
-    backend_.upload(decode_.inputs, inputs, work == Work::kModel ? layout.bytes : layout.mtp_bytes);
+    backend_.upload(decode_.inputs, inputs, work == Work::kModel ? layout.bytes : layout.one_stream_bytes);
     Forward step = forward(decode_, {.kind = ops::RowKind::kDecode, .size = rows});
     if (work == Work::kModel) {
       for (int layer = 0; layer < std::ssize(config_.layers); ++layer) step.run_layer(layer);

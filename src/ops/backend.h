@@ -104,6 +104,7 @@ class Backend {
   virtual void replay(std::uint64_t key, FunctionRef<void()> work) = 0;
 
   virtual void run(const Step& step, const Linear& op) = 0;
+  virtual void run(const Step& step, const FillStreams& op) = 0;
   virtual void run(const Step& step, const AddRmsNorm& op) = 0;
   virtual void run(const Step& step, const HyperConnection& op) = 0;
   virtual void run(const Step& step, const MixNgrams& op) = 0;

@@ -21,6 +21,7 @@ class HostBackend : public Backend {
 
   using Backend::run;
   // These take too little time to be worth a second form.
+  void run(const Step& step, const FillStreams& op) override;
   void run(const Step& step, const KeepRows& op) final;
   void run(const Step& step, const JoinDraft& op) override;
   void run(const Step& step, const Timestamp& op) final;

@@ -1,5 +1,5 @@
-// The norms that turn the residual into a block's input. Each op first adds the output of the block before
-// it, which saves a pass over memory.
+// The residual, and the norms that turn it into a block's input. Each norm first adds the output of the block
+// before it, which saves a pass over memory.
 #pragma once
 
 #include "ops/matrix.h"
@@ -11,6 +11,14 @@ namespace varve::ops {
 struct PendingWrite {
   const float* output = nullptr;   ///< [step.size, width], or null when nothing is pending
   const float* weights = nullptr;  ///< [step.size, hc_count]; not used with a single stream
+};
+
+/// Starts the residual: R_c = embedding, for each stream c. It reads only the step's size.
+struct FillStreams {
+  int hc_count = 0;
+  int width = 0;
+  const float* embedding = nullptr;  ///< [step.size, width]
+  float* residual = nullptr;         ///< [step.size, hc_count, width]
 };
 
 /// RMSNorm of a single residual stream: applies the write, then output = N(R) * norm_weight.

@@ -140,9 +140,18 @@ std::vector<Output> join_draft(Workbench& bench, RowKind kind) {
   return {{bench.read(op.output, 2 * size * kAll), 2 * kWidth, kFloatError}};
 }
 
+std::vector<Output> fill_streams(Workbench& bench) {
+  const int size = rows_of(RowKind::kPrefill);
+  const ops::FillStreams op{kHcCount, kWidth, bench.copy(random_values(size * kWidth, 1)),
+                            bench.blank(size * kAll)};
+  bench->run({RowKind::kPrefill, size}, op);
+  return {{bench.read(op.residual, size * kAll)}};
+}
+
 }  // namespace
 
 void add_residual_checks(std::vector<Check>& checks, RowKind kind, const Workload& workload) {
+  if (kind == RowKind::kPrefill) checks.push_back({name_of("FillStreams", kind), fill_streams});
   checks.push_back(
       {name_of("AddRmsNorm", kind), [=](Workbench& bench) { return read_residual(bench, kind); }});
   // Two types have kernels of their own, and the third stands for all others.

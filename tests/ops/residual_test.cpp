@@ -28,6 +28,21 @@ Outputs read_residual(Device& device, RowKind kind, int size, int width, bool pe
   return {device.read(op.residual, count), device.read(op.output, count)};
 }
 
+TEST_P(ResidualTest, EveryStreamStartsAsTheEmbedding) {
+  constexpr int kRows = 3;
+  Device& device = subject();
+  for (const auto& [hc_count, width] : {std::pair{1, 32}, {4, 2560}}) {
+    const std::vector<float> embedding = random_values(std::int64_t{kRows} * width, 1);
+    std::vector<float> expected;
+    for (int stream = 0; stream < kRows * hc_count; ++stream)
+      std::copy_n(&embedding[std::size_t{1} * (stream / hc_count) * width], width,
+                  std::back_inserter(expected));
+    const ops::FillStreams op{hc_count, width, device.copy(embedding), device.blank(std::ssize(expected))};
+    device->run({ops::RowKind::kPrefill, kRows}, op);
+    EXPECT_EQ(device.read(op.residual, std::ssize(expected)), expected);
+  }
+}
+
 TEST_P(ResidualTest, OneStream) {
   for (const int width : {32, 2048, 5120}) {
     for (const RowKind kind : {RowKind::kDecode, RowKind::kPrefill}) {

@@ -30,6 +30,9 @@ class SpoiledBackend final : public ops::HostBackend {
   void run(const Step& step, const ops::Linear& op) override {
     run(step, op, {op.projections[0].output, static_cast<std::size_t>(op.projections[0].weights.rows)});
   }
+  void run(const Step& step, const ops::FillStreams& op) override {
+    run(step, op, {op.residual, kShortestRow});
+  }
   void run(const Step& step, const ops::AddRmsNorm& op) override { run(step, op, {op.output, kShortestRow}); }
   void run(const Step& step, const ops::HyperConnection& op) override {
     run(step, op, {op.output, kShortestRow});

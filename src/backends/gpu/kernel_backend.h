@@ -41,6 +41,7 @@ class KernelBackend : public ops::Backend {
   void replay(std::uint64_t key, FunctionRef<void()> work) override;
 
   void run(const ops::Step& step, const ops::Linear& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::FillStreams& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::AddRmsNorm& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::HyperConnection& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::MixNgrams& op) override { start(step, op); }

@@ -154,11 +154,17 @@ model::Forward& LocalStage::forward_of(int chunk) {
 void LocalStage::upload_chunk(int rows, Input inputs) {
   std::vector<model::Forward>& chunks = prefill_.value().chunks;
   const model::Activations& activations = activations_of(static_cast<int>(chunks.size()));
-  upload(activations.inputs, inputs);
   chunks.push_back(
       network_.forward(activations, {.kind = ops::RowKind::kPrefill,
                                      .size = rows,
                                      .first = *reinterpret_cast<const ops::Row*>(inputs.data())}));
+  const model::ModelConfig& config = layout().config;
+  if (!config.is_first()) return upload(activations.inputs, inputs);
+  // The device copies an embedding to its streams far more quickly than the host would.
+  const std::size_t embedding_bytes = sizeof(float) * rows * config.hidden_size;
+  upload(activations.inputs, inputs.first(inputs.size() - embedding_bytes));
+  upload(activations.block_output, inputs.last(embedding_bytes));
+  chunks.back().fill_streams();
 }
 
 void LocalStage::upload_ngrams(int chunk, int rows, Input ngram_rows) {

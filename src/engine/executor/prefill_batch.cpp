@@ -71,7 +71,18 @@ model::Run PrefillBatch::run_of(int chunk) const {
           runner_.sequence(sequence_).images};
 }
 
+/// Whether the first layers follow a chunk's upload at once. The host then reads the n-gram rows while the
+/// device works on those layers, and on the chunk before.
+bool PrefillBatch::overlaps_inputs() const {
+  return runner_.config().ngrams.present() && runner_.capacity().chunk > 1 && pipeline_.size() == 1 &&
+         ends_.size() == 1;
+}
+
 PrefillLogits PrefillBatch::advance() {
+  // No other step may reuse the staging memory while the inputs are on their way.
+  if (overlaps_inputs() && tasks_[next_task_].kind == PrefillTask::Kind::kUpload) {
+    for (int layer = 0; layer <= runner_.config().ngrams.layer; ++layer) run(tasks_[next_task_++]);
+  }
   const PrefillLogits logits = runner_.capacity().chunk == 1 ? run_as_decode_row() : run(tasks_[next_task_]);
   if (next_task_ + 1 == tasks_.size()) seal();
   ++next_task_;
@@ -135,6 +146,7 @@ void PrefillBatch::upload(const PrefillTask& task, int slot) {
   const model::Run chunk = run_of(task.chunk);
   if (task.stage == 0) {
     stage.upload_chunk(chunk.size, staging.write_chunk(chunk));
+    if (overlaps_inputs()) return;
     staging.prefetch_ngrams(chunk);
   } else {
     Stage& before = pipeline_[task.stage - 1];
@@ -149,6 +161,7 @@ void PrefillBatch::run_layer(const PrefillTask& task, int slot) {
   Stage& stage = pipeline_[task.stage];
   if (task.stage == 0 && task.index == runner_.config().ngrams.layer) {
     const model::Run chunk = run_of(task.chunk);
+    if (overlaps_inputs()) runner_.staging().prefetch_ngrams(chunk);
     stage.upload_ngrams(slot, chunk.size, runner_.staging().write_ngrams(chunk));
     stage.finish();
   }

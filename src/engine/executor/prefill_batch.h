@@ -52,6 +52,7 @@ class PrefillBatch {
  private:
   [[nodiscard]] int begin_of(int chunk) const { return chunk > 0 ? ends_[chunk - 1] : begin_; }
   [[nodiscard]] model::Run run_of(int chunk) const;
+  [[nodiscard]] bool overlaps_inputs() const;
   PrefillLogits run(const PrefillTask& task);
   PrefillLogits run_as_decode_row();
   void upload(const PrefillTask& task, int slot);

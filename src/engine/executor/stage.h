@@ -38,7 +38,7 @@ class Stage {
 
   // Prefill. A decode step of other sequences may come between any two of these calls.
   virtual void begin_prefill(const MicroBatch& batch) = 0;
-  /// Takes the next chunk's model::Inputs, without its n-gram rows.
+  /// Takes the next chunk's model::Inputs, without its n-gram rows. The first stage's have one stream.
   virtual void upload_chunk(int rows, Input inputs) = 0;
   /// N-gram rows come just before the layer that uses them, so that the host reads them while the device
   /// works.

@@ -48,9 +48,10 @@ Stage::Input Staging::write_decode(std::span<const model::Run> runs, int rows) {
 
 Stage::Input Staging::write_chunk(const model::Run& chunk) {
   const model::Inputs inputs(config_, chunk.size, inputs_.get());
-  for_each_row({&chunk, 1}, kRowsPerTask,
-               [&](const model::Run& run, int index, int row) { writer_.write(run, index, inputs, row); });
-  return {inputs_.get(), static_cast<std::size_t>(inputs.common_bytes)};
+  for_each_row({&chunk, 1}, kRowsPerTask, [&](const model::Run& run, int index, int row) {
+    writer_.write_one_stream(run, index, inputs, row);
+  });
+  return {inputs_.get(), static_cast<std::size_t>(inputs.one_stream_bytes)};
 }
 
 Stage::Input Staging::write_ngrams(const model::Run& chunk) {
@@ -66,7 +67,7 @@ Stage::Input Staging::write_mtp(std::span<const model::Run> runs, int rows) {
   for_each_row(runs, kRowsPerTask, [&](const model::Run& run, int index, int row) {
     writer_.write_mtp(run, index, inputs, row);
   });
-  return {inputs_.get(), static_cast<std::size_t>(inputs.mtp_bytes)};
+  return {inputs_.get(), static_cast<std::size_t>(inputs.one_stream_bytes)};
 }
 
 void Staging::prefetch_ngrams(const model::Run& chunk) {

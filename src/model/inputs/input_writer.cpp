@@ -55,6 +55,12 @@ void InputWriter::write(const Run& run, int index, const Inputs& inputs, std::in
   }
 }
 
+void InputWriter::write_one_stream(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
+  const int position = write_position(run, index, inputs, row);
+  embed(tensors_->embedding, run.tokens[position], run.images, position,
+        row_of(inputs.residual, row, config_->hidden_size));
+}
+
 void InputWriter::write_ngrams(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
   const int heads = config_->ngrams.heads();
   const NgramRows rows = ngram_rows(run, run.first_position() + index);

@@ -34,6 +34,8 @@ class InputWriter {
 
   /// Writes the run's `index`th token to row `row` of `inputs`, except for its n-gram rows.
   void write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
+  /// The same, but Inputs::residual gets rows of one stream.
+  void write_one_stream(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
   void write_ngrams(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
   /// Writes a row for the MTP block, whose run has at each position the token after it. Inputs::residual gets
   /// rows of one stream.

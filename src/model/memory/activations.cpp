@@ -6,7 +6,7 @@ Inputs::Inputs(const ModelConfig& config, std::int64_t size, std::byte* memory, 
   Arena arena(memory);
   rows = arena.take<ops::Row>(size);
   rotation = arena.take(size * 2 * config.rope.pairs);
-  mtp_bytes = arena.bytes() + quant::bytes_of(quant::Type::F32, size * config.hidden_size);
+  one_stream_bytes = arena.bytes() + quant::bytes_of(quant::Type::F32, size * config.hidden_size);
   residual = arena.take(size * config.residual_width());
   common_bytes = arena.bytes();
   if (from_previous_stage) {

@@ -20,10 +20,11 @@ struct Inputs {
 
   ops::Row* rows = nullptr;
   float* rotation = nullptr;
-  float* residual = nullptr;      ///< Starts as the token's embedding, in every stream.
-  std::int64_t mtp_bytes = 0;     ///< The size of the MTP block's inputs: the arrays above, with one stream.
-  std::int64_t common_bytes = 0;  ///< The size of the arrays above.
-  float* ngram_rows = nullptr;    ///< Only in inputs from the host.
+  float* residual = nullptr;  ///< Starts as the token's embedding, in every stream.
+  /// The size of the arrays above with one stream, which is what the host gives a prefill or the MTP block.
+  std::int64_t one_stream_bytes = 0;
+  std::int64_t common_bytes = 0;     ///< The size of the arrays above.
+  float* ngram_rows = nullptr;       ///< Only in inputs from the host.
   float* pending_output = nullptr;   ///< Only in inputs from a previous stage.
   float* pending_weights = nullptr;  ///< Only in inputs from a previous stage, with hyper-connections.
   std::int64_t bytes = 0;

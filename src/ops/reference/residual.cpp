@@ -31,6 +31,13 @@ Vector normalised_streams(std::span<const float> x, const float* norm_weight, in
 
 }  // namespace
 
+void HostBackend::run(const Step& step, const FillStreams& op) {
+  for (int stream = 0; stream < step.size * op.hc_count; ++stream) {
+    std::ranges::copy(row_of(op.embedding, stream / op.hc_count, op.width),
+                      row_of(op.residual, stream, op.width).begin());
+  }
+}
+
 void ReferenceBackend::run(const Step& step, const AddRmsNorm& op) {
   apply(op.write, op.residual, step.size, 1, op.width);
   const auto residual = row_of(op.residual, 0, step.size * op.width);

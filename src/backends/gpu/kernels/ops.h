@@ -10,6 +10,7 @@
 namespace varve::gpu::VARVE_TARGET {
 
 void launch(Context& context, const ops::Step& step, const ops::Linear& op);
+void launch(Context& context, const ops::Step& step, const ops::FillStreams& op);
 void launch(Context& context, const ops::Step& step, const ops::AddRmsNorm& op);
 void launch(Context& context, const ops::Step& step, const ops::HyperConnection& op);
 void launch(Context& context, const ops::Step& step, const ops::MixNgrams& op);
