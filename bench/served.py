@@ -23,6 +23,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from abba import count, counts
 
@@ -62,10 +63,10 @@ def is_ready(url: str) -> bool:
         return False
 
 
-def complete(url: str, seed: int, options: argparse.Namespace) -> Reply:
+def complete(url: str, tokens: int, vocabulary: int, seed: int) -> Reply:
     body = SAMPLING | {
-        "prompt": random.Random(seed).choices(range(options.vocabulary), k=PROMPT_TOKENS),
-        "max_tokens": options.tokens,
+        "prompt": random.Random(seed).choices(range(vocabulary), k=PROMPT_TOKENS),
+        "max_tokens": tokens,
         "seed": seed,
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -98,7 +99,8 @@ def run_arm(command: str, options: argparse.Namespace) -> tuple[dict[int, list[f
         for streams in options.streams:
             for run in range(options.repeat + 1):
                 seeds = [1_000_000 * run + 1000 * streams + client for client in range(streams)]
-                replies = list(clients.map(lambda seed: complete(url, seed, options), seeds))
+                tokens = options.tokens if run > 0 else options.warm_up or options.tokens
+                replies = list(clients.map(partial(complete, url, tokens, options.vocabulary), seeds))
                 digest.update("".join(reply.text for reply in replies).encode())
                 # The first run warms up.
                 if run > 0:
@@ -112,6 +114,7 @@ def main() -> None:
     parser.add_argument("b", nargs="?", help="another one, to compare with it")
     parser.add_argument("--streams", type=counts, default=[1], help="numbers of clients at once, with commas")
     parser.add_argument("--tokens", type=count, default=384, help="tokens in each reply")
+    parser.add_argument("--warm-up", type=count, help="the same for the run that warms up; by default --tokens")
     parser.add_argument("--repeat", type=count, default=2, help="timed runs for each number of clients in each arm")
     parser.add_argument("--vocabulary", type=count, default=248000, help="prompts use the ids below this")
     options = parser.parse_args()
