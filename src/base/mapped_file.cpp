@@ -1,5 +1,6 @@
 #include "base/mapped_file.h"
 
+#include <atomic>
 #include <string>
 #include <system_error>
 
@@ -40,7 +41,23 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
   }
 }
 
-void MappedFile::request(Bytes part) const { mapping_.read_ahead(file_, part); }
+/// The system counts the users of a handle in every call. When many threads read short parts through the same
+/// one, that takes most of their time, so each gets its own.
+const platform::File& MappedFile::handle_for(Bytes part) const {
+  constexpr std::size_t kShortBytes = 4096;
+  if (part.size() > kShortBytes) return file_;
+  static std::atomic<unsigned> threads;
+  thread_local const unsigned thread = threads++;
+  Reader& reader = (*readers_)[thread % readers_->size()];
+  std::call_once(reader.opened, [&] {
+    std::error_code error;
+    platform::File file = file_.reopen(error);
+    if (!error) reader.file = std::move(file);
+  });
+  return reader.file ? *reader.file : file_;
+}
+
+void MappedFile::request(Bytes part) const { mapping_.read_ahead(handle_for(part), part); }
 
 void MappedFile::release(Bytes part) const { mapping_.release(part); }
 
@@ -50,7 +67,8 @@ void MappedFile::uncache(Bytes part) const {
 }
 
 void MappedFile::read(Bytes part, void* out) const {
-  const std::error_code error = file_.read(offset_of(part), {static_cast<std::byte*>(out), part.size()});
+  const std::error_code error =
+      handle_for(part).read(offset_of(part), {static_cast<std::byte*>(out), part.size()});
   if (!error) return;
   throw Error(
       "cannot read " + printable(path_.string()) + ": " +

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 
 #include "platform/file.h"
@@ -35,10 +39,18 @@ class MappedFile {
   void uncache(Bytes part) const;
 
  private:
+  struct Reader {
+    std::once_flag opened;
+    std::optional<platform::File> file;
+  };
+  using Readers = std::array<Reader, 16>;
+
+  [[nodiscard]] const platform::File& handle_for(Bytes part) const;
   [[nodiscard]] std::int64_t offset_of(Bytes part) const { return part.data() - bytes().data(); }
 
   std::filesystem::path path_;
   platform::File file_;
+  std::unique_ptr<Readers> readers_ = std::make_unique<Readers>();
   platform::Mapping mapping_;
   std::int64_t modified_at_ = 0;
 };

@@ -44,6 +44,9 @@ class File {
     return *this;
   }
 
+  /// Opens the same file again for reading, even if it has since been renamed. On failure it sets `error`.
+  [[nodiscard]] File reopen(std::error_code& error) const;
+
   [[nodiscard]] FileStatus status(std::error_code& error) const;
 
   /// Fills all of `bytes`, or fails.

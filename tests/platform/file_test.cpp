@@ -42,6 +42,18 @@ TEST_F(Files, AreReadAndWrittenPastFourGibibytes) {
   EXPECT_EQ(mapping.bytes().back(), 'f');
 }
 
+TEST_F(Files, AreReopenedAsTheyWereEvenIfAnotherHasTakenTheirName) {
+  ASSERT_FALSE(replace_file(path, {bytes_of("old")}));
+  const File file(path, File::Mode::kRead, error);
+  rename_file(path, folder.path() / "moved");
+  ASSERT_FALSE(replace_file(path, {bytes_of("new")}));
+  const File again = file.reopen(error);
+  ASSERT_FALSE(error);
+  std::string text(3, ' ');
+  EXPECT_FALSE(again.read(0, std::as_writable_bytes(std::span(text))));
+  EXPECT_EQ(text, "old");
+}
+
 TEST_F(Files, AreNotCreatedForReading) {
   const File absent(path, File::Mode::kRead, error);
   EXPECT_EQ(error, std::errc::no_such_file_or_directory);

@@ -54,6 +54,10 @@ File::~File() {
   if (handle_ >= 0) close(handle_);
 }
 
+File File::reopen(std::error_code& error) const {
+  return {"/proc/self/fd/" + std::to_string(handle_), Mode::kRead, error};
+}
+
 FileStatus File::status(std::error_code& error) const {
   struct stat status{};
   error = error_of_call(fstat(handle_, &status));

@@ -111,6 +111,15 @@ File::~File() {
   if (handle_ != -1) CloseHandle(as_handle(handle_));
 }
 
+File File::reopen(std::error_code& error) const {
+  HANDLE handle = ReOpenFile(as_handle(handle_), GENERIC_READ,
+                             FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, FILE_FLAG_OVERLAPPED);
+  error = handle == INVALID_HANDLE_VALUE ? last_error() : std::error_code();
+  File file;
+  file.handle_ = reinterpret_cast<std::intptr_t>(handle);
+  return file;
+}
+
 FileStatus File::status(std::error_code& error) const { return status_of(as_handle(handle_), error); }
 
 std::error_code File::read(std::int64_t offset, std::span<std::byte> bytes) const {
