@@ -153,6 +153,15 @@ VARVE_DEVICE void load_hidden(const UpMix& mix, int first_row, int first_term, S
   }
 }
 
+/// Asks for what the wave will mix, so that it arrives during the product.
+template <class Output>
+VARVE_DEVICE void prefetch_streams(const Arguments<Output>& a, int first_row, int hc_count) {
+  const UpMix& mix = a.mix;
+  const int end = std::min(first_row + kTile, mix.rows) * hc_count;
+  for (int stream = first_row * hc_count + wave::lane(); stream < end; stream += wave::kLanes)
+    wave::prefetch(mix.residual + std::int64_t{stream} * mix.width + a.first_channel());
+}
+
 /// Mixes four channels of one of the lane's rows, in every tile.
 template <class Output>
 VARVE_DEVICE void mix_quads(const Arguments<Output>& a, const wave::PanelSums& gates, int hc_count, int tiles,
@@ -213,6 +222,7 @@ void project_and_mix(VARVE_ARGUMENT(Arguments<Output>) a) {
   for (int block_row = wave::block_y() * kBlockRows; block_row < mix.rows;
        block_row += a.row_blocks * kBlockRows) {
     const int first_row = block_row + wave::index() * kTile;
+    prefetch_streams(a, first_row, hc_count);
     wave::PanelSums gates;
     VARVE_UNROLL_BY(1)
     for (int slice = 0; slice < mix.pitch / kSliceTerms; ++slice) {
