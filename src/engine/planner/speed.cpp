@@ -28,7 +28,7 @@ int layer_launches(const model::ModelConfig& config, model::LayerKind kind) {
   const int mixer = kind == model::LayerKind::kDeltaNet         ? 3
                     : kind == model::LayerKind::kDenseAttention ? 5
                                                                 : 7;
-  return norms + mixer + (config.feed_forward.experts > 0 ? 5 : 3);
+  return norms + mixer + (config.feed_forward.experts > 0 ? 5 : 2);
 }
 
 /// Returns the share of a layer's experts that rows read, if each routes on its own.

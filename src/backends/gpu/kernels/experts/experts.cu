@@ -183,7 +183,10 @@ const std::int32_t* multiply_prefill(Context& context, int rows, const ops::Expe
 
 void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
   const Stages routed(context, op.routed, std::int64_t{step.size} * op.routing.used);
-  const Stages shared(context, op.shared, step.size);
+  Stages shared(context, op.shared, step.size);
+  // A dense model has nothing to add up.
+  const bool is_dense = !op.routed.present() && op.shared_logit == nullptr;
+  if (is_dense) shared.down[0].output = op.output;
   Sum sum{.width = std::max(op.routed.down.rows, op.shared.down.rows),
           .routing = op.routed.present() ? op.routing : ops::Routing{},
           .routed = routed.down[0].output,
@@ -197,6 +200,7 @@ void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
   } else {
     multiply_picks(context, step.size, op, {op.routing.ids, op.routing.used}, routed, &shared);
   }
+  if (is_dense) return;
   context.stream.launch(sum_outputs, {{step.size, ceil_div(sum.width, 4 * kThreads)}, kThreads}, sum);
 }
 
