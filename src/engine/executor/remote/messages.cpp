@@ -1,6 +1,7 @@
 #include "engine/executor/remote/messages.h"
 
 #include "gguf/fingerprint.h"
+#include "varve/error.h"
 
 namespace varve::engine {
 namespace {
