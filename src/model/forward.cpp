@@ -23,13 +23,22 @@ Forward::Forward(ops::Backend& backend, const ModelConfig& config, const Tensors
       state_(state),
       buffers_(activations),
       inputs_(config, step.size, activations.inputs),
-      step_{.kind = step.kind, .size = step.size, .rows = inputs_.rows, .first = step.first},
+      step_{.kind = step.kind,
+            .size = step.size,
+            .rows = inputs_.rows,
+            .first = step.first,
+            .is_one_run = step.is_one_run},
       rotation_{.pairs = config.rope.pairs, .table = inputs_.rotation},
       pending_{inputs_.pending_output, inputs_.pending_weights} {}
 
 void Forward::fill_streams() {
   backend_.run(step_, ops::FillStreams{config_.hc_count, config_.hidden_size, buffers_.block_output,
                                        inputs_.residual});
+}
+
+/// A layer has two norms, so it ends with the second array of write weights.
+void Forward::resume() {
+  pending_ = {buffers_.block_output, config_.has_hyper_connections() ? buffers_.write_weights[1] : nullptr};
 }
 
 void Forward::run_layer(int index) {
@@ -78,7 +87,7 @@ void Forward::pre_norm(const PreNormWeights& w, int first_row) {
     pending_ = {.output = buffers_.block_output};
     return;
   }
-  float* const write_weights = buffers_.write_weights[pending_.weights == buffers_.write_weights[0] ? 1 : 0];
+  float* const write_weights = buffers_.write_weights[norms_++ % 2];
   run(Phase::kResidual, rows,
       ops::HyperConnection{.hc_count = config_.hc_count,
                            .width = config_.hidden_size,

@@ -53,6 +53,8 @@ class Forward {
 
   /// Starts the residual from the embeddings in Activations::block_output, if the inputs lacked it.
   void fill_streams();
+  /// Goes on where another Forward over the same step has stopped, after one or more layers.
+  void resume();
   /// Call this for each layer, in order.
   void run_layer(int index);
   /// Ends a pipeline stage other than the last: downloads the next stage's Inputs to `host`.
@@ -69,13 +71,15 @@ class Forward {
   /// The next tokens' embeddings must be in Activations::block_output. Prefill rows take their hidden states
   /// from `prepare_head_input(0)`, and decode rows from `save_hidden_states`.
   void run_mtp_attention(int rows);
-  /// Runs the rest of the MTP block for decode rows. It leaves their logits for the first `vocabulary`
-  /// tokens, and saves the hidden states for the next draft token. `experts` may be null.
-  void run_mtp_head(ExpertSource* experts, int vocabulary);
+  /// Runs the rest of the MTP block for the decode rows from `first_row` on. It leaves their logits for the
+  /// first `vocabulary` tokens, and saves the hidden states for the next draft token. `experts` may be null.
+  void run_mtp_head(int first_row, ExpertSource* experts, int vocabulary);
 
  private:
   /// Adds the pending output to the residual, and makes the next block's input from the rows `first_row` on.
   void pre_norm(const PreNormWeights& w, int first_row = 0);
+  /// Leaves the first rows out of all that follows. Call it between two blocks.
+  void skip_rows(int rows);
   void mix_ngrams(const NgramWeights& w);
   void delta_net(const DeltaNetWeights& w, const LayerState& state);
   void attention(const AttentionWeights& w, const LayerState& state);
@@ -124,6 +128,7 @@ class Forward {
   ops::Step step_;
   ops::Rotation rotation_;
   ops::PendingWrite pending_;  ///< The last block's output, which the next op on the residual adds to it.
+  int norms_ = 0;  ///< The hyper-connections so far, which take turns at the two arrays of write weights.
 };
 
 }  // namespace varve::model

@@ -34,8 +34,17 @@ void Forward::run_mtp_attention(int rows) {
   attention(w.layer.attention, state_.layer(config_.layers.size()));
 }
 
-void Forward::run_mtp_head(ExpertSource* experts, int vocabulary) {
+void Forward::skip_rows(int rows) {
+  step_.size -= rows;
+  step_.rows += rows;
+  inputs_.residual = from_row(inputs_.residual, rows, config_.residual_width());
+  pending_ = {from_row(pending_.output, rows, config_.hidden_size),
+              from_row(pending_.weights, rows, config_.hc_count)};
+}
+
+void Forward::run_mtp_head(int first_row, ExpertSource* experts, int vocabulary) {
   const MtpWeights& w = weights_.mtp;
+  skip_rows(first_row);
   pre_norm(w.layer.feed_forward_norm);
   experts_ = experts;
   feed_forward(w.layer.feed_forward, config_.mtp.value().feed_forward, 0);

@@ -1,22 +1,16 @@
 #include "model/network.h"
 
 #include <algorithm>
-#include <bit>
+#include <initializer_list>
 
 namespace varve::model {
 namespace {
 
-/// All that tells the graphs of decode steps apart. Sequences and positions reach the ops through an upload.
-struct GraphKey {
-  std::int32_t rows;
-  Network::Work work;
-  std::uint8_t head_halvings;
-  std::uint8_t experts_variant;
-  bool is_clocked;
-};
-
-ops::TokenLogit* take_top_logits(const Capacity& capacity, Arena& arena) {
-  return arena.take<ops::TokenLogit>(std::int64_t{capacity.decode_rows()} * ops::TopLogits::kCount);
+/// Gives each field a byte of a graph's key, and the first field the bytes that are left.
+std::uint64_t graph_key(std::initializer_list<int> fields) {
+  std::uint64_t key = 0;
+  for (const int field : fields) key = key << 8 | static_cast<std::uint64_t>(field);
+  return key;
 }
 
 }  // namespace
@@ -25,7 +19,6 @@ MemoryFootprint footprint(const ModelConfig& config, const Capacity& capacity, o
   Arena arena;
   const State state(config, capacity, format, arena, nullptr, nullptr);
   const Activations activations(config, capacity.decode_rows(), capacity.decode_rows(), arena);
-  take_top_logits(capacity, arena);
   const std::int64_t logit_rows =
       std::max(std::min(capacity.chunk, kPrefillLogitRows), capacity.decode_rows());
   return {.page = state.page_bytes(),
@@ -58,7 +51,6 @@ Network::Network(const gguf::ModelFile& file, const ModelConfig& config, const C
       arena_(memory_.get()),
       state_(config, capacity, capacity.kv_format.value(), arena_, buffers.pages, buffers.slots),
       decode_(config, capacity.decode_rows(), capacity.decode_rows(), arena_),
-      top_logits_(take_top_logits(capacity, arena_)),
       clock_(backend) {
   const auto is_offloaded = [&](const ops::Matrix& matrix) {
     return dense_ != nullptr && dense_->holds(matrix);
@@ -70,38 +62,74 @@ Forward Network::forward(const Activations& activations, const ops::Step& step) 
   return {backend_, config_, weights_.tensors(), state_, activations, step, clock_, experts_, dense_};
 }
 
-void Network::decode(const Task& task, const std::byte* inputs, std::byte* output) {
-  const Work work = task.work;
-  const int rows = task.rows;
-  const int vocabulary = draft_vocabulary(config_.vocabulary, task.head_halvings);
-  const auto queue = [&] {
-    const Inputs layout(config_, rows, nullptr);
-    backend_.upload(decode_.inputs, inputs, work == Work::kModel ? layout.bytes : layout.one_stream_bytes);
-    Forward step = forward(decode_, {.kind = ops::RowKind::kDecode, .size = rows});
-    if (work == Work::kModel) {
-      for (int layer = 0; layer < std::ssize(config_.layers); ++layer) step.run_layer(layer);
-      if (!config_.is_last()) return step.download_stage_output(output);
-      step.prepare_head_input(0);
-      if (config_.mtp) step.save_hidden_states(0);
-      step.run_head(0, rows);
-    } else {
-      upload_mtp_embeddings(backend_, config_, rows, inputs, decode_);
-      step.run_mtp_attention(rows);
-      if (work == Work::kMtpKv) return;
-      step.run_mtp_head(mtp_experts_, vocabulary);
-    }
-    backend_.run({.kind = ops::RowKind::kDecode, .size = rows},
-                 ops::TopLogits{vocabulary, decode_.logits, top_logits_});
-    backend_.download(output, top_logits_, sizeof(ops::TokenLogit) * ops::TopLogits::kCount * rows);
-  };
+void Network::decode(const Task& task, const std::byte* inputs, std::byte* output,
+                     FunctionRef<void()> write_ngrams) {
   backend_.lend_scratch({});
-  if (dense_ != nullptr && work == Work::kModel) return queue();
-  const ExpertSource* experts = work == Work::kModel       ? experts_
-                                : work == Work::kMtpLogits ? mtp_experts_
-                                                           : nullptr;
-  const GraphKey key{rows, work, static_cast<std::uint8_t>(task.head_halvings),
-                     experts != nullptr ? experts->graph_variant(rows) : std::uint8_t{0}, clock_.running()};
-  backend_.replay(std::bit_cast<std::uint64_t>(key), queue);
+  if (task.work != Work::kModel) return replay(task, 0, [&] { queue_mtp(task, inputs, output); });
+
+  const Inputs layout(config_, task.rows, nullptr);
+  const int split = early_layers();
+  const auto queue = [&](int begin, int end, std::int64_t first_byte, std::int64_t end_byte) {
+    replay(task, begin, [&] {
+      if (first_byte < end_byte)
+        backend_.upload(decode_.inputs + first_byte, inputs + first_byte, end_byte - first_byte);
+      queue_layers(task, begin, end, output);
+    });
+  };
+  if (split > 0) {
+    queue(0, split, 0, layout.common_bytes);
+    backend_.flush();
+  }
+  write_ngrams();
+  queue(split, static_cast<int>(config_.layers.size()), split > 0 ? layout.common_bytes : 0, layout.bytes);
+}
+
+/// Offloaded experts are left out, since their prefetches run from one layer into the next.
+int Network::early_layers() const {
+  const bool overlaps = !backend_.is_host() && experts_ == nullptr && config_.is_first();
+  return overlaps && config_.ngrams.present() ? config_.ngrams.layer : 0;
+}
+
+void Network::replay(const Task& task, int first_layer, FunctionRef<void()> queue) {
+  if (dense_ != nullptr && task.work == Work::kModel) return queue();
+  const ExpertSource* experts = task.work == Work::kModel       ? experts_
+                                : task.work == Work::kMtpLogits ? mtp_experts_
+                                                                : nullptr;
+  const int variant = experts != nullptr ? experts->graph_variant(task.rows - task.kv_rows) : 0;
+  // This is all that tells the graphs apart. Sequences and positions reach the ops through an upload.
+  backend_.replay(graph_key({task.rows, static_cast<int>(task.work), task.head_halvings, task.kv_rows,
+                             (task.is_one_run ? 1 : 0) + (clock_.running() ? 2 : 0), first_layer, variant}),
+                  queue);
+}
+
+void Network::queue_layers(const Task& task, int begin, int end, std::byte* output) {
+  const int rows = task.rows;
+  Forward step =
+      forward(decode_, {.kind = ops::RowKind::kDecode, .size = rows, .is_one_run = task.is_one_run});
+  if (begin > 0) step.resume();
+  for (int layer = begin; layer < end; ++layer) step.run_layer(layer);
+  if (end < std::ssize(config_.layers)) return;
+  if (!config_.is_last()) return step.download_stage_output(output);
+  step.prepare_head_input(0);
+  if (config_.mtp) step.save_hidden_states(0);
+  step.run_head(0, rows);
+  queue_top_logits(rows, config_.vocabulary, output);
+}
+
+void Network::queue_mtp(const Task& task, const std::byte* inputs, std::byte* output) {
+  backend_.upload(decode_.inputs, inputs, Inputs(config_, task.rows, nullptr).one_stream_bytes);
+  upload_mtp_embeddings(backend_, config_, task.rows, inputs, decode_);
+  Forward step = forward(decode_, {.kind = ops::RowKind::kDecode, .size = task.rows});
+  step.run_mtp_attention(task.rows);
+  if (task.work == Work::kMtpKv) return;
+  const int vocabulary = draft_vocabulary(config_.vocabulary, task.head_halvings);
+  step.run_mtp_head(task.kv_rows, mtp_experts_, vocabulary);
+  queue_top_logits(task.rows - task.kv_rows, vocabulary, output);
+}
+
+void Network::queue_top_logits(int rows, int vocabulary, std::byte* output) {
+  backend_.run({.kind = ops::RowKind::kDecode, .size = rows},
+               ops::TopLogits{vocabulary, decode_.logits, reinterpret_cast<ops::TokenLogit*>(output)});
 }
 
 void Network::commit(int sequence, int drafts) {

@@ -43,7 +43,9 @@ class Network {
   struct Task {
     Work work = Work::kModel;
     int rows = 0;
-    int head_halvings = 0;  ///< For kMtpLogits, as `draft_vocabulary` takes it.
+    int head_halvings = 0;    ///< For kMtpLogits, as `draft_vocabulary` takes it.
+    int kv_rows = 0;          ///< For kMtpLogits, how many of the first rows go only as far as in kMtpKv.
+    bool is_one_run = false;  ///< For kModel, as in ops::Step.
   };
 
   /// The file, the config and the back end outlive it, and the back end serves no other network.
@@ -56,7 +58,12 @@ class Network {
 
   /// Queues decode rows of distinct sequences. The work is captured as a graph, so `inputs` and `output` must
   /// be the same staging memory in every call.
-  void decode(const Task& task, const std::byte* inputs, std::byte* output);
+  ///
+  /// For kModel, `write_ngrams` completes the inputs. It is called as late as can be, so that the device may
+  /// run the layers before the n-grams' meanwhile.
+  void decode(const Task& task, const std::byte* inputs, std::byte* output, FunctionRef<void()> write_ngrams);
+  /// The layers that the device runs during `write_ngrams`.
+  [[nodiscard]] int early_layers() const;
   /// Where the last `decode` left a row's logits, in device memory.
   [[nodiscard]] const float* decode_logits(int row) const {
     return decode_.logits + std::int64_t{row} * config_.vocabulary;
@@ -68,6 +75,11 @@ class Network {
   PhaseClock& clock() { return clock_; }
 
  private:
+  void replay(const Task& task, int first_layer, FunctionRef<void()> queue);
+  void queue_layers(const Task& task, int begin, int end, std::byte* output);
+  void queue_mtp(const Task& task, const std::byte* inputs, std::byte* output);
+  void queue_top_logits(int rows, int vocabulary, std::byte* output);
+
   const ModelConfig& config_;
   ops::Backend& backend_;
   ExpertSource* experts_;
@@ -78,7 +90,6 @@ class Network {
   Arena arena_;
   State state_;
   Activations decode_;
-  ops::TokenLogit* top_logits_;
   PhaseClock clock_;
 };
 

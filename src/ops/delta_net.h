@@ -13,7 +13,7 @@ struct DraftLog {
   float* values = nullptr;
   int width = 0;
 
-  [[nodiscard]] static constexpr int size(int width) { return (kMaxDecodeRun - 1) * (2 * width + 4); }
+  [[nodiscard]] static constexpr int size(int width) { return kMaxDecodeRun * (2 * width + 4); }
   [[nodiscard]] VARVE_PORTABLE float* key(int draft) const { return values + draft * (2 * width + 4); }
   [[nodiscard]] VARVE_PORTABLE float* update(int draft) const { return key(draft) + width; }
   [[nodiscard]] VARVE_PORTABLE float& decay(int draft) const { return update(draft)[width]; }
@@ -31,7 +31,8 @@ struct DraftLog {
 ///   output_h = N(S^T q / sqrt(head_dim)) * norm_weight * gate(z)
 ///
 /// Decode rows go one at a time. Prefills may take the chunked form, and round its products' inputs to 16
-/// bits. Drafts leave the stored S alone: each notes its change in `draft_log`, for CommitDrafts.
+/// bits. Drafts leave the stored S alone: each notes its change in `draft_log`. A run first takes in the
+/// Row::uncommitted drafts of the run before, as CommitDrafts would, which spares a pass over S.
 struct DeltaNet {
   int key_heads = 0;
   int value_heads = 0;

@@ -10,7 +10,7 @@ namespace varve::ops {
 /// A block's output that the residual R does not hold yet: R_c += weights[c] output, for each stream c.
 struct PendingWrite {
   const float* output = nullptr;   ///< [step.size, width], or null when nothing is pending
-  const float* weights = nullptr;  ///< [step.size, hc_count]; not used with a single stream
+  const float* weights = nullptr;  ///< [step.size, hc_count], at any address; not used with a single stream
 };
 
 /// Starts the residual: R_c = embedding, for each stream c. It reads only the step's size.

@@ -19,7 +19,7 @@ struct TopLogits {
 
   int vocabulary = 0;
   const float* logits = nullptr;  ///< [step.size, vocabulary]; its rows need no alignment.
-  TokenLogit* top = nullptr;      ///< [step.size, kCount]
+  TokenLogit* top = nullptr;      ///< [step.size, kCount], perhaps in staging memory
 };
 
 /// The order of TopLogits.

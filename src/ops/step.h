@@ -22,7 +22,10 @@ struct Row {
   std::int32_t sequence = 0;  ///< Which slot of state and which page table it uses.
   std::int32_t position = 0;  ///< Its index in the sequence. At 0, whatever the slot holds is ignored.
   std::int32_t run = 0;       ///< For a sequence's first row in the step, how many it has there; else 0.
-  std::int32_t drafts = 0;    ///< How many of that run's last rows are drafts. Its first is none.
+  std::int32_t drafts = 0;    ///< How many of that run's last rows are drafts. All of them may be.
+  /// How many drafts of the sequence's last run were accepted, and are not in its state yet. Only the first
+  /// of a run of decode rows may have any.
+  std::int32_t uncommitted = 0;
 };
 
 /// Either a prefill chunk of one sequence, or decode rows of any sequences.
@@ -32,6 +35,8 @@ struct Step {
   int size = 0;
   const Row* rows = nullptr;  ///< [size], in the back end's memory.
   Row first;  ///< A prefill's rows[0]. Unset for decode rows, whose work is recorded and replayed.
+  bool is_one_run =
+      false;  ///< Whether decode rows are known to belong to one sequence. It changes no result.
 };
 
 /// The last few inputs of a convolution, for each sequence, in a ring indexed by position.

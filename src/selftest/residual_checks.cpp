@@ -103,8 +103,10 @@ std::vector<Output> delta_net(Workbench& bench, RowKind kind) {
   const double tolerance = kind == RowKind::kPrefill ? 4 * kF16Error : kFloatError;
   std::vector<Output> outputs;
   unsigned seed = 5;
+  int uncommitted = 0;
   for (Run run : steps_of(kind)) {
-    if (kind == RowKind::kDecode && run.position > 0) run.drafts = run.size - 1;
+    if (kind == RowKind::kDecode) run.drafts = run.position > 0 ? run.size : run.size - 1;
+    run.uncommitted = std::exchange(uncommitted, run.drafts);
     const auto rows = [&](int width) { return bench.copy(random_values(run.size * width, seed++)); };
     op.qkv = rows(op.channels());
     op.z = rows(kValues);
@@ -113,9 +115,9 @@ std::vector<Output> delta_net(Workbench& bench, RowKind kind) {
     op.output = bench.blank(run.size * kValues);
     bench->run(bench.step(kind, {run}), op);
     outputs.push_back({bench.read(op.output, run.size * kValues), kValues, tolerance});
-    if (run.drafts > 0)
-      bench->run({kind, run.drafts}, ops::CommitDrafts{kHeads, kHeadDim, op.state, op.draft_log});
   }
+  if (uncommitted > 0)
+    bench->run({kind, uncommitted}, ops::CommitDrafts{kHeads, kHeadDim, op.state, op.draft_log});
   outputs.push_back({bench.read(op.state, kValues * kHeadDim), kHeadDim * kHeadDim, tolerance});
   return outputs;
 }

@@ -48,11 +48,11 @@ ops::Matrix Workbench::place(const RandomMatrix& matrix) {
 ops::Step Workbench::step(ops::RowKind kind, const std::vector<Run>& runs) {
   std::vector<ops::Row> rows;
   for (const Run& run : runs) {
-    for (int i = 0; i < run.size; ++i)
-      rows.push_back({run.sequence, run.position + i, i == 0 ? run.size : 0, i == 0 ? run.drafts : 0});
+    rows.push_back({run.sequence, run.position, run.size, run.drafts, run.uncommitted});
+    for (int i = 1; i < run.size; ++i) rows.push_back({run.sequence, run.position + i});
   }
   return {kind, static_cast<int>(rows.size()), copy(rows),
-          kind == ops::RowKind::kPrefill ? rows[0] : ops::Row{}};
+          kind == ops::RowKind::kPrefill ? rows[0] : ops::Row{}, runs.size() == 1};
 }
 
 Difference compare_rows(std::span<const float> actual, std::span<const float> expected, int width,

@@ -17,6 +17,7 @@ struct Run {
   int position = 0;
   int size = 0;
   int drafts = 0;
+  int uncommitted = 0;
 };
 
 /// A back end with the arrays of one trial, each of them between guard bytes.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "ops/harness.h"
 #include "ops/random_rows.h"
@@ -203,6 +204,30 @@ TEST_P(DeltaNetTest, CommittedDraftsLeaveTheBitsOfOrdinaryRows) {
     EXPECT_TRUE(has_same_bits(drafting.state(2), plain.state(2)));
     position += 1 + accepted;
   }
+}
+
+TEST_P(DeltaNetTest, TheNextRunCommitsDraftsWithTheSameBits) {
+  Layer plain(subject(), {.key_heads = 1, .value_heads = 2});
+  Layer drafting(subject(), {.key_heads = 1, .value_heads = 2});
+  std::mt19937 random(1);
+  const auto draw = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
+  int position = 0;
+  int uncommitted = 0;
+  for (int step = 0; step < 12; ++step) {
+    // The first steps are the longest that there are, and have nothing but drafts.
+    const int size = step < 2 ? ops::kMaxDecodeRun : draw(1, ops::kMaxDecodeRun);
+    const int drafts = step < 2 ? size : draw(size - 1, size);
+    const int kept = step < 2 ? size : draw(1, size);
+    std::vector<test::Run> runs{{2, position, size, drafts, uncommitted}};
+    if (step % 2 == 1) runs.push_back({0, 0, 3, 2});
+    const std::vector<float> expected = plain.run(RowKind::kDecode, {{2, position, kept}});
+    const std::vector<float> found = drafting.run(RowKind::kDecode, runs);
+    EXPECT_TRUE(has_same_bits(std::span(found).first(expected.size()), expected)) << "step " << step;
+    position += kept;
+    uncommitted = kept - (size - drafts);
+  }
+  drafting.commit(2, uncommitted);
+  EXPECT_TRUE(has_same_bits(drafting.state(2), plain.state(2)));
 }
 
 TEST_P(DeltaNetTest, TheLargeModelsHeads) {

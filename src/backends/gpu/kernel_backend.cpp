@@ -1,5 +1,7 @@
 #include "backends/gpu/kernel_backend.h"
 
+#include <boost/scope/scope_exit.hpp>
+
 #include "backends/gpu/runtime/weight_upload.h"
 #include "ops/f16_scale.h"
 
@@ -41,6 +43,8 @@ void KernelBackend::replay(std::uint64_t key, FunctionRef<void()> work) {
     recording.replay();
     return;
   }
+  is_in_graph_ = true;
+  const boost::scope::scope_exit leave([&] { is_in_graph_ = false; });
   // A recording cannot allocate, so the work first runs plainly and takes the scratch memory it needs.
   work();
   recording = {context_.stream.record(work), context_.scratch_version()};

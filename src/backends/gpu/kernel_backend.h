@@ -30,7 +30,8 @@ class KernelBackend : public ops::Backend {
                     FunctionRef<void(std::int64_t)> progress) override;
 
   void upload(void* device, const void* host, std::size_t bytes) override {
-    context_.stream.copy(device, host, bytes);
+    is_in_graph_ ? fetch_inputs(context_.stream, device, host, bytes)
+                 : context_.stream.copy(device, host, bytes);
   }
   void download(void* host, const void* device, std::size_t bytes) override {
     context_.stream.copy(host, device, bytes);
@@ -77,6 +78,7 @@ class KernelBackend : public ops::Backend {
   }
 
   int gpu_;
+  bool is_in_graph_ = false;  ///< Whether the calls come from the work of a `replay`.
   Context context_;
   std::unique_ptr<ops::CopyStream> link_;
   std::unordered_map<std::uint64_t, Recording> recordings_;

@@ -205,16 +205,20 @@ void LocalStage::end_prefill(bool is_complete) {
   if (offloader() != nullptr) offloader()->end_prefill(is_complete);
 }
 
-void LocalStage::decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs,
-                        Output output) {
-  const auto launch = [&] { network_.decode(task, inputs.data(), output.data()); };
+void LocalStage::decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs, Output output,
+                        FunctionRef<void()> write_ngrams) {
+  if (offloader() == nullptr) return network_.decode(task, inputs.data(), output.data(), write_ngrams);
+  // Once the step has begun, the CPU's experts have the threads.
+  write_ngrams();
+  const auto launch = [&] { network_.decode(task, inputs.data(), output.data(), [] {}); };
   if (mtp_) {
     // The two caches share the CPU's threads, and a step that failed may have left work on them.
     mtp_->offloader().await_cpu();
     offloader()->await_cpu();
-    if (task.work == model::Network::Work::kMtpLogits) return mtp_->serve_step(task.rows, launch);
+    if (task.work == model::Network::Work::kMtpLogits)
+      return mtp_->serve_step(task.rows - task.kv_rows, launch);
   }
-  if (offloader() == nullptr || task.work != model::Network::Work::kModel) return launch();
+  if (task.work != model::Network::Work::kModel) return launch();
   offloader()->serve_step(task.rows, layout().pages_end(usage.pages),
                           layout().slot_start(usage.lowest_sequence), launch);
 }

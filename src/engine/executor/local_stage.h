@@ -45,7 +45,13 @@ class LocalStage final : public Stage {
   void prefill_mtp(int chunk, int rows, Input mtp_inputs) override;
   void end_prefill(bool is_complete) override;
 
-  void decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs, Output output) override;
+  void decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs,
+              Output output) override {
+    decode(task, usage, inputs, output, [] {});
+  }
+  /// The same for the first stage, whose inputs still lack their n-gram rows.
+  void decode(const model::Network::Task& task, const PoolUsage& usage, Input inputs, Output output,
+              FunctionRef<void()> write_ngrams);
   void download_logits(int first_row, Output logits) override;
   void commit(int sequence, int drafts) override { network_.commit(sequence, drafts); }
   void save_ranking() override;

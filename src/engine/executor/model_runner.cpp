@@ -49,17 +49,26 @@ void ModelRunner::decode(std::span<const SequenceInput> inputs) {
     own.tokens.insert(own.tokens.end(), input.tokens.begin(), input.tokens.end());
     // The MTP block catches up only when the step would overwrite a hidden state that it has yet to read.
     if (own.length() - own.mtp_length > ops::kMaxDecodeRun) catch_up_mtp(input.sequence, begin);
-    runs_.push_back({input.sequence, own.tokens, size, input.drafts, own.images});
+    // If every row counts as a draft, a GPU updates the state while it waits for the next step's projections.
+    const int drafts = pipeline_.backend().is_host() ? input.drafts : size;
+    runs_.push_back(
+        {input.sequence, own.tokens, size, drafts, own.images, std::exchange(own.uncommitted, drafts)});
     rows += size;
   }
 
   const PoolUsage usage{pages_.extent(), lowest_sequence(inputs[0].sequence)};
+  const model::Network::Task task{.rows = rows, .is_one_run = inputs.size() == 1};
   Stage::Input activations = staging_.write_decode(runs_, rows);
   for (const auto& stage : pipeline_.stages()) {
     const Stage::Output output = stage.get() == &pipeline_.last()
                                      ? std::as_writable_bytes(staging_.top_logits(rows))
                                      : staging_.between_stages(rows);
-    stage->decode({.rows = rows}, usage, activations, output);
+    if (stage == pipeline_.stages().front()) {
+      pipeline_.first().decode(task, usage, activations, output,
+                               [&] { staging_.write_decode_ngrams(runs_, rows); });
+    } else {
+      stage->decode(task, usage, activations, output);
+    }
     stage->finish();
     activations = output;
   }
@@ -67,12 +76,17 @@ void ModelRunner::decode(std::span<const SequenceInput> inputs) {
 
 void ModelRunner::commit(const SequenceInput& input, int accepted) {
   sequences_[input.sequence].tokens.resize(length(input.sequence) - input.drafts + accepted);
-  if (accepted == 0) return;
-  for (const auto& stage : pipeline_.stages()) stage->commit(input.sequence, accepted);
+  sequences_[input.sequence].uncommitted -= input.drafts - accepted;
+}
+
+void ModelRunner::catch_up_state(int sequence) {
+  const int drafts = std::exchange(sequences_[sequence].uncommitted, 0);
+  if (drafts == 0) return;
+  for (const auto& stage : pipeline_.stages()) stage->commit(sequence, drafts);
 }
 
 void ModelRunner::run_mtp(const model::Network::Task& task, std::span<const model::Run> runs) {
-  const int logit_rows = task.work == model::Network::Work::kMtpLogits ? task.rows : 0;
+  const auto logit_rows = static_cast<int>(task.work == model::Network::Work::kMtpLogits ? runs.size() : 0);
   pipeline_.last().decode(task, {}, staging_.write_mtp(runs, task.rows),
                           std::as_writable_bytes(staging_.top_logits(logit_rows)));
   pipeline_.last().finish();
@@ -113,7 +127,10 @@ void ModelRunner::catch_up_mtp(std::span<const SequenceInput> inputs) {
 void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings) {
   for (const SequenceInput& input : inputs)
     reserve(input.sequence, length(input.sequence) + static_cast<int>(input.tokens.size()));
-  catch_up_mtp(inputs);
+  // The rows of a lone sequence end with the draft's, so one step serves both.
+  const int first = inputs[0].sequence;
+  const int earlier_rows = inputs.size() == 1 ? std::max(mtp_run(first, length(first) - 1).size, 0) : 0;
+  if (earlier_rows == 0) catch_up_mtp(inputs);
   for (const SequenceInput& input : inputs) sequences_[input.sequence].mtp_length = length(input.sequence);
   // A run is a view of its sequence's tokens, so the inputs are appended for the time of this call.
   const auto resize = [&](int sign) {
@@ -126,9 +143,14 @@ void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings
   for (const SequenceInput& input : inputs) {
     const std::span<Token> tokens = sequences_[input.sequence].tokens;
     std::ranges::copy(input.tokens, tokens.last(input.tokens.size()).begin());
-    runs_.push_back({input.sequence, tokens.subspan(1), 1, 0, sequences_[input.sequence].images});
+    runs_.push_back(
+        {input.sequence, tokens.subspan(1), earlier_rows + 1, 0, sequences_[input.sequence].images});
   }
-  run_mtp({model::Network::Work::kMtpLogits, static_cast<int>(runs_.size()), head_halvings}, runs_);
+  run_mtp({.work = model::Network::Work::kMtpLogits,
+           .rows = earlier_rows + static_cast<int>(runs_.size()),
+           .head_halvings = head_halvings,
+           .kv_rows = earlier_rows},
+          runs_);
 }
 
 std::span<const ops::TokenLogit> ModelRunner::top_logits(int row) const {
@@ -153,6 +175,7 @@ CheckpointRef ModelRunner::save(int sequence) {
   if (own.length() == 0 || !own.reserve(own.length())) return nullptr;
   const std::shared_ptr<Checkpoint> checkpoint = pages_.allocate_checkpoint();
   if (!checkpoint) return nullptr;
+  catch_up_state(sequence);
   catch_up_mtp(sequence, own.length() - 1);
   own.copy_state(*checkpoint, {0, pipeline_.slot_bytes()});
   own.seal(*checkpoint, own.length());

@@ -65,6 +65,8 @@ class ModelRunner {
 
   /// Throws if there is no room.
   void reserve(int sequence, int size);
+  /// Takes the last tokens from the draft log into the state. A decode step does that by itself.
+  void catch_up_state(int sequence);
   /// Gives the MTP block the sequence's first `positions`. Each needs the token after it.
   void catch_up_mtp(int sequence, int positions);
   /// Stores the MTP block's keys and values for a run whose hidden states are still kept.

@@ -38,6 +38,7 @@ PrefillBatch::PrefillBatch(ModelRunner& runner, int sequence, std::span<const To
   for (const auto& stage : pipeline_.stages())
     shape.stage_layers.push_back(static_cast<int>(stage->layout().config.layers.size()));
   tasks_ = plan_tasks(shape);
+  runner.catch_up_state(sequence);
   runner.catch_up_mtp(sequence, begin_ - 1);
   std::vector<Token>& tokens = runner.sequence(sequence).tokens;
   tokens.insert(tokens.end(), prompt.begin() + begin_, prompt.begin() + ends_.back());
@@ -96,6 +97,7 @@ PrefillLogits PrefillBatch::run_as_decode_row() {
   const PrefillLogits logits{begin_,
                              begin_ >= logits_from_ ? runner_.download_logits(0, 1) : std::span<float>()};
   if (checkpoints_[0]) {
+    runner_.catch_up_state(sequence_);
     runner_.catch_up_mtp(sequence_, begin_);
     runner_.sequence(sequence_).copy_state(*checkpoints_[0], {0, pipeline_.slot_bytes()});
   }

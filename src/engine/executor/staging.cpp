@@ -37,13 +37,20 @@ void Staging::for_each_row(std::span<const model::Run> runs, int rows_per_task,
 
 Stage::Input Staging::write_decode(std::span<const model::Run> runs, int rows) {
   const model::Inputs inputs(config_, rows, inputs_.get());
-  // A row makes dozens of reads of the file, so each is a task of its own.
+  // A few rows take less time than waking the other threads would.
+  for_each_row(runs, ops::kMaxDecodeRun,
+               [&](const model::Run& run, int index, int row) { writer_.write(run, index, inputs, row); });
+  return {inputs_.get(), static_cast<std::size_t>(inputs.bytes)};
+}
+
+void Staging::write_decode_ngrams(std::span<const model::Run> runs, int rows) {
+  if (!config_.ngrams.present()) return;
+  const model::Inputs inputs(config_, rows, inputs_.get());
+  // A row makes dozens of calls to the system, so each is a task of its own.
   for_each_row(runs, 1, [&](const model::Run& run, int index, int row) {
     writer_.request(run, index);
-    writer_.write(run, index, inputs, row);
     writer_.write_ngrams(run, index, inputs, row);
   });
-  return {inputs_.get(), static_cast<std::size_t>(inputs.bytes)};
 }
 
 Stage::Input Staging::write_chunk(const model::Run& chunk) {

@@ -20,6 +20,8 @@ class Staging {
   Stage::Input write_ngrams(const model::Run& chunk);
   /// The runs are as InputWriter has them for the MTP block. The inputs are laid out for `rows` rows.
   Stage::Input write_mtp(std::span<const model::Run> runs, int rows);
+  /// Completes what `write_decode` has returned.
+  void write_decode_ngrams(std::span<const model::Run> runs, int rows);
   /// Asks the system to read the chunk's n-gram rows, so that `write_ngrams` need not wait for the disk.
   void prefetch_ngrams(const model::Run& chunk);
 

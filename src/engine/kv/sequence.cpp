@@ -45,6 +45,7 @@ void Sequence::clear() {
   pages_.clear();
   tokens.clear();
   mtp_length = 0;
+  uncommitted = 0;
 }
 
 /// Cuts a piece of the state slot where the checkpoint's host pages end.

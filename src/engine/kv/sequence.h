@@ -18,6 +18,7 @@ class Sequence {
   std::vector<Token> tokens;
   std::span<const model::PlacedImage> images;  ///< They belong to the request.
   int mtp_length = 0;                          ///< The positions whose keys and values the MTP block has.
+  int uncommitted = 0;  ///< How many of its last tokens the state slot has only in its draft log.
 
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
   [[nodiscard]] bool is_open() const { return !pages_.empty(); }

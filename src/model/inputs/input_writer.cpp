@@ -32,8 +32,8 @@ void InputWriter::request(const Run& run, int index) const {
 /// Writes the row's description and its rotation. Returns its position.
 int InputWriter::write_position(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
   const int position = run.first_position() + index;
-  inputs.rows[row] =
-      index == 0 ? ops::Row{run.sequence, position, run.size, run.drafts} : ops::Row{run.sequence, position};
+  inputs.rows[row] = index == 0 ? ops::Row{run.sequence, position, run.size, run.drafts, run.uncommitted}
+                                : ops::Row{run.sequence, position};
   rotary_.write(rotary_position(run.images, position), row_of(inputs.rotation, row, 2 * config_->rope.pairs));
   return position;
 }

@@ -18,6 +18,7 @@ struct Run {
   int size = 0;                   ///< How many of the last tokens are this step's.
   int drafts = 0;                 ///< How many of the step's last tokens are draft tokens.
   std::span<const PlacedImage> images;
+  int uncommitted = 0;  ///< As in ops::Row.
 
   [[nodiscard]] int first_position() const { return static_cast<int>(tokens.size()) - size; }
 };

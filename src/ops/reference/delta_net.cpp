@@ -23,6 +23,15 @@ Vector recall(std::span<const float> state, std::span<const float> x) {
   return result;
 }
 
+void commit(float* state, const DraftLog& draft_log, int drafts) {
+  const int width = draft_log.width;
+  for (int draft = 0; draft < drafts; ++draft) {
+    scale(row_of(state, 0, width * width), draft_log.decay(draft));
+    for (int i = 0; i < width; ++i)
+      add_scaled(row_of(state, i, width), draft_log.key(draft)[i], row_of(draft_log.update(draft), 0, width));
+  }
+}
+
 }  // namespace
 
 void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
@@ -31,6 +40,10 @@ void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
   for (int t = 0, first_draft = 0; t < step.size; ++t) {
     const Row& row = step.rows[t];
     if (row.run > 0) first_draft = t + row.run - row.drafts;
+    for (int head = 0; head < op.value_heads && row.uncommitted > 0; ++head)
+      commit(op.state_of(row.sequence, head), op.draft_log_of(row.sequence, head), row.uncommitted);
+    if (row.position == 0)
+      std::fill(op.state_of(row.sequence, 0), op.state_of(row.sequence, op.value_heads), 0.0F);
     if (t == first_draft)
       drafted.assign(op.state_of(row.sequence, 0), op.state_of(row.sequence, op.value_heads));
     Vector qkv = convolve(op.history, row, row_of(op.qkv, t, op.channels()), op.conv, op.conv_kernel, 1);
@@ -46,7 +59,6 @@ void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
       const auto update = row_of(qkv.data(), 2 * op.key_heads + head, width);
       const auto state =
           row_of(t < first_draft ? op.state_of(row.sequence, 0) : drafted.data(), head, width * width);
-      if (row.position == 0) std::ranges::fill(state, 0.0F);
 
       const float decay = std::exp(op.decay_rate[head] * softplus(op.alpha[index] + op.alpha_bias[head]));
       scale(state, decay);
@@ -71,17 +83,7 @@ void ReferenceBackend::run(const Step& step, const DeltaNet& op) {
 }
 
 void ReferenceBackend::run(const Step& step, const CommitDrafts& op) {
-  const int width = op.head_dim;
-  for (int head = 0; head < op.heads; ++head) {
-    const DraftLog draft_log = op.draft_log_of(head);
-    for (int draft = 0; draft < step.size; ++draft) {
-      scale(row_of(op.state, head, width * width), draft_log.decay(draft));
-      for (int i = 0; i < width; ++i) {
-        add_scaled(row_of(op.state_of(head), i, width), draft_log.key(draft)[i],
-                   row_of(draft_log.update(draft), 0, width));
-      }
-    }
-  }
+  for (int head = 0; head < op.heads; ++head) commit(op.state_of(head), op.draft_log_of(head), step.size);
 }
 
 }  // namespace varve::ops

@@ -32,6 +32,12 @@ float decayed(float value, float decay) {
   return value * decay < kNegligible ? 0 : value * decay;
 }
 
+void commit(float* state, const ops::DraftLog& draft_log, int drafts) {
+  for (int draft = 0; draft < drafts; ++draft)
+    update_state(state, draft_log.width, draft_log.decay(draft), draft_log.key(draft),
+                 draft_log.update(draft), 1);
+}
+
 class Head {
  public:
   static std::int64_t scratch_size(const ops::DeltaNet& op) {
@@ -178,7 +184,9 @@ void run(Workspace& workspace, const ops::Step& step, const ops::DeltaNet& op) {
     const int index = static_cast<int>(task) % op.value_heads;
     const ops::Row& first = step.rows[start];
     const Split chunks{first.run - first.drafts, is_prefill ? kChunkRows : 1};
-    if (chunks.total == 0) return;
+    if (first.run == 0) return;
+    if (first.uncommitted > 0)
+      commit(op.state_of(first.sequence, index), op.draft_log_of(first.sequence, index), first.uncommitted);
     Head head(step, op, start, index, scratch[thread]);
     for (int i = 0; i < chunks.count(); ++i) head.advance({start + chunks[i].first, chunks[i].size});
     if (first.drafts > 0)
@@ -194,10 +202,7 @@ void run(Workspace& workspace, const ops::Step& step, const ops::DeltaNet& op) {
 void run(Workspace& workspace, const ops::Step& step, const ops::CommitDrafts& op) {
   workspace.pool().for_each(op.heads, [&](std::int64_t task, int /*thread*/) {
     const int head = static_cast<int>(task);
-    const ops::DraftLog draft_log = op.draft_log_of(head);
-    for (int draft = 0; draft < step.size; ++draft)
-      update_state(op.state_of(head), op.head_dim, draft_log.decay(draft), draft_log.key(draft),
-                   draft_log.update(draft), 1);
+    commit(op.state_of(head), op.draft_log_of(head), step.size);
   });
 }
 

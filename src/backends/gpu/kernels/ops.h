@@ -28,6 +28,9 @@ void launch(Context& context, const ops::Step& step, const ops::Gelu& op);
 void launch(Context& context, const ops::Step& step, const ops::AttendImage& op);
 void launch(Context& context, const ops::Step& step, const ops::Timestamp& op);
 
+/// Stream::copy, for staging memory that a graph reads.
+void fetch_inputs(Stream& stream, void* device, const void* staging, std::size_t bytes);
+
 ops::DeviceLimits measure_limits(Stream& stream, std::int64_t room);
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -23,6 +23,7 @@ struct Stream::State {
   std::shared_ptr<void> aside;
   std::shared_ptr<void> mark;
   bool is_forked = false;
+  bool last_ends_first = false;
   std::unordered_map<const void*, Driver::Kernel> kernels;
 
   /// Returns the driver, with this GPU selected. That choice belongs to the calling thread, which may change
@@ -120,10 +121,11 @@ void Stream::copy(void* to, const void* from, std::size_t bytes) {
 
 void Stream::enqueue(const Launch& shape, const void* kernel, const void* arguments) {
   Driver& driver = state_->selected();
-  driver.check(
-      driver.launch(state_->prepared(kernel, shape), shape,
-                    (shape.is_aside ? state_->aside : state_->stream).get(), const_cast<void*>(arguments)),
-      "start a kernel");
+  Driver::Kernel prepared = state_->prepared(kernel, shape);
+  if (std::exchange(state_->last_ends_first, shape.ends_first)) prepared.starts_early = false;
+  driver.check(driver.launch(prepared, shape, (shape.is_aside ? state_->aside : state_->stream).get(),
+                             const_cast<void*>(arguments)),
+               "start a kernel");
 }
 
 int Stream::most_threads_of(const void* kernel) { return state_->prepared(kernel, {}).most_threads; }

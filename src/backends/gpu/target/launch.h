@@ -15,6 +15,8 @@ struct Launch {
   /// Leaves the first-level cache all that shared memory does not need. Its size bounds the loads in flight.
   bool wants_cache = false;
   bool is_aside = false;  ///< See Stream::fork.
+  /// Keeps the next kernel from starting early, so that it may read the results before it waits.
+  bool ends_first = false;
 };
 
 }  // namespace varve::gpu

@@ -2,9 +2,11 @@
 //
 // Bound by latency. A block takes one value head through one sequence's run. Its state, history and weights
 // are in registers before the inputs arrive; then come one trip to memory and two barriers, however long the
-// run. A wave owns 16 value columns of the state, so the recurrence itself needs only shuffles.
+// run. A wave owns 16 value columns of the state, so the recurrence itself needs only shuffles. If the
+// whole run is drafts, the state is also written before the inputs arrive.
 #include "backends/gpu/kernels/delta_net/common.h"
 #include "backends/gpu/kernels/matmul/input_groups.h"
+#include "backends/gpu/wave/copy_queue.h"
 
 namespace varve::gpu::VARVE_TARGET::delta_net {
 namespace {
@@ -30,6 +32,8 @@ struct Shared {
   float decay[kMaxRun];
   float strength[kMaxRun];
 };
+// The drafts that are committed pass through the same memory first.
+static_assert(sizeof(float) * ops::DraftLog::size(kWidth) <= sizeof(Shared));
 
 /// A thread's part of the state: 16 keys by 4 value columns. Adjacent lanes have adjacent columns, so that
 /// they read and write together.
@@ -51,12 +55,11 @@ class StateShare {
     for (int i = 0; i < kKeys; ++i) wave::store_once(state + key(i) * kWidth + column(), rows_[i]);
   }
 
-  /// Takes in one row. The read of the new state is that of the old one plus (q . k) update, so that all sums
-  /// over the keys, those of the norms too, are independent of each other. Returns the thread's
-  /// columns of the update.
-  VARVE_DEVICE Quad advance(Shared& shared, int row, float epsilon) {
+  /// Works out a row's read, and returns the thread's columns of its update. The read of the new state is
+  /// that of the old one plus (q . k) update, so that all sums over the keys, those of the norms too, are
+  /// independent of each other.
+  VARVE_DEVICE Quad recall(Shared& shared, int row, float epsilon) const {
     const auto& inputs = shared.inputs[row];
-    Quad keys[kKeys / 4];
     Quad recalled{};
     Quad read{};
     float qq = 0;
@@ -65,7 +68,7 @@ class StateShare {
     VARVE_UNROLL
     for (int quad = 0; quad < kKeys / 4; ++quad) {
       const Quad q = load_pack<4>(inputs[kQuery] + key(4 * quad));
-      const Quad k = keys[quad] = load_pack<4>(inputs[kKey] + key(4 * quad));
+      const Quad k = load_pack<4>(inputs[kKey] + key(4 * quad));
       VARVE_UNROLL
       for (int i = 0; i < 4; ++i) {
         qq = fmaf(q[i], q[i], qq);
@@ -90,14 +93,25 @@ class StateShare {
       const float error = fmaf(-decay * key_scale, sum_over_keys(recalled[c]), value[c]);
       const float update = updates[c] = shared.strength[row] * key_scale * error;
       read[c] = fmaf(qk, update, decay * sum_over_keys(read[c])) * query_scale;
-      VARVE_UNROLL
-      for (int i = 0; i < kKeys; ++i) rows_[i][c] = fmaf(keys[i / 4][i % 4], update, decay * rows_[i][c]);
     }
     if (key_lane() == 0) store_pack(shared.reads[row] + column(), read);
     return updates;
   }
 
-  /// Notes the change that `advance` made for a draft.
+  /// S = decay S + keys update^T
+  VARVE_DEVICE void advance(const float* keys, const Quad& update, float decay) {
+    VARVE_UNROLL
+    for (int quad = 0; quad < kKeys / 4; ++quad) {
+      const Quad k = load_pack<4>(keys + key(4 * quad));
+      VARVE_UNROLL
+      for (int i = 0; i < 16; ++i) {
+        float& value = rows_[4 * quad + i / 4][i % 4];
+        value = fmaf(k[i / 4], update[i % 4], decay * value);
+      }
+    }
+  }
+
+  /// Notes a draft's change.
   VARVE_DEVICE static void note(const ops::DraftLog& draft_log, int draft, const Shared& shared, int row,
                                 const Quad& update) {
     if (key_lane() == 0) store_pack(draft_log.update(draft) + column(), update);
@@ -106,16 +120,19 @@ class StateShare {
     if (wave::thread() == 0) draft_log.decay(draft) = shared.decay[row];
   }
 
-  /// Makes that change again.
-  VARVE_DEVICE void repeat(const ops::DraftLog& draft_log, int draft) {
-    const Quad update = load_pack<4>(draft_log.update(draft) + column());
-    const float decay = draft_log.decay(draft);
-    VARVE_UNROLL
-    for (int i = 0; i < kKeys; ++i) {
-      const float k = draft_log.key(draft)[key(i)];
-      VARVE_UNROLL
-      for (int c = 0; c < 4; ++c) rows_[i][c] = fmaf(k, update[c], decay * rows_[i][c]);
-    }
+  /// Makes the first `drafts` of those changes again. The whole block calls it, and fetches them all at once.
+  VARVE_DEVICE void commit(const ops::DraftLog& stored, int drafts) {
+    const ops::DraftLog draft_log{wave::shared<float>(), kWidth};
+    wave::copy_pieces(reinterpret_cast<std::uint8_t*>(draft_log.values),
+                      reinterpret_cast<const std::uint8_t*>(stored.values),
+                      static_cast<int>(sizeof(float) * (draft_log.key(drafts) - draft_log.values)),
+                      wave::thread(), kThreads);
+    wave::commit_copies();
+    wave::await_copies();
+    wave::sync_block();
+    VARVE_UNROLL_BY(1)
+    for (int draft = 0; draft < drafts; ++draft)
+      advance(draft_log.key(draft), load_pack<4>(draft_log.update(draft) + column()), draft_log.decay(draft));
   }
 
  private:
@@ -190,6 +207,12 @@ VARVE_LEAN_KERNEL(kThreads, 2, 256) void delta_net_decode(VARVE_ARGUMENT(Argumen
   const Quad norm_weight = load_pack<4>(op.norm_weight + 4 * wave::lane());
 
   wave::start_next();
+  if (first.uncommitted > 0) {
+    share.commit(op.draft_log_of(first.sequence, head), first.uncommitted);
+    wave::sync_block();
+  }
+  // No other kernel of the step touches the state, so this need not wait.
+  if (first.drafts == first.run) share.store(state);
   wave::await_inputs();
   Shared& shared = *wave::shared<Shared>();
   Pair inputs[kMaxRun];
@@ -215,8 +238,9 @@ VARVE_LEAN_KERNEL(kThreads, 2, 256) void delta_net_decode(VARVE_ARGUMENT(Argumen
   wave::sync_block();
 
   for (int row = 0; row < first.run; ++row) {
-    const Quad update = share.advance(shared, row, op.epsilon);
+    const Quad update = share.recall(shared, row, op.epsilon);
     const int draft = row - (first.run - first.drafts);
+    if (draft < 0 || row + 1 < first.run) share.advance(shared.inputs[row][kKey], update, shared.decay[row]);
     if (draft == -1) share.store(state);
     if (draft >= 0) StateShare::note(op.draft_log_of(first.sequence, head), draft, shared, row, update);
   }
@@ -242,19 +266,24 @@ VARVE_KERNEL(kThreads, 2) void commit_drafts(Commit commit) {
   float* state = commit.op.state_of(wave::block_x());
   StateShare share;
   share.load(state, false);
-  for (int draft = 0; draft < commit.drafts; ++draft)
-    share.repeat(commit.op.draft_log_of(wave::block_x()), draft);
+  share.commit(commit.op.draft_log_of(wave::block_x()), commit.drafts);
   share.store(state);
 }
 
 }  // namespace
 
 void launch_commit(Context& context, int drafts, const ops::CommitDrafts& op) {
-  context.stream.launch(commit_drafts, {{op.heads}, kThreads}, {op, drafts});
+  context.stream.launch(commit_drafts, {{op.heads}, kThreads, sizeof(Shared)}, {op, drafts});
 }
 
 void launch_decode(Context& context, const ops::Step& step, const ops::DeltaNet& op) {
-  context.stream.launch(delta_net_decode, {{op.value_heads, step.size}, kThreads, sizeof(Shared)},
+  Launch shape{{op.value_heads, step.is_one_run ? 1 : step.size}, kThreads, sizeof(Shared)};
+  // From here on the projections leave no registers to this kernel. Its blocks would pair up on the first
+  // multiprocessors that come free, and take twice as long.
+  const Properties& gpu = context.stream.properties();
+  if (step.is_one_run && step.size >= 4 && op.value_heads <= gpu.multiprocessors)
+    shape.shared_bytes = gpu.half_shared_bytes() + 1024;
+  context.stream.launch(delta_net_decode, shape,
                         {op, step.rows, rounded_copy_for(context, step, op.output, op.value_heads * kWidth)});
 }
 
