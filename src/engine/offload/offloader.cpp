@@ -264,7 +264,8 @@ void Offloader::apply_access_log(int rows, double seconds) {
   // PCIe and the CPU share the misses, so a prefetch saves only the time that both together would take.
   const double together =
       pcie_bytes_per_second() + static_cast<double>(shape_.blob_bytes[0]) / cpu_.seconds(0);
-  prefetch_gate_.observe((prefetched + fetched + per_layer(&Traffic::cpu)) / together, prefetched / together);
+  prefetch_gate_.observe(rows, (prefetched + fetched + per_layer(&Traffic::cpu)) / together,
+                         prefetched / together);
 }
 
 // Whenever any layer starts or stops prefetching, the first does.

@@ -6,11 +6,11 @@ namespace varve::engine {
 /// which is lost when the cache has nearly all that they pick.
 class PrefetchGate {
  public:
-  [[nodiscard]] bool is_open() const { return miss_seconds_ * share_prefetched_ > kGuessSeconds; }
+  [[nodiscard]] bool is_open() const { return miss_seconds_ * share_prefetched_ > guess_seconds_; }
 
   /// Takes a step's means for one layer: the time that its misses would take without prefetches, and the part
   /// of that which prefetches have saved.
-  void observe(double miss_seconds, double prefetched_seconds) {
+  void observe(int rows, double miss_seconds, double prefetched_seconds) {
     if (!is_open()) {
       // Without guesses nothing is learnt about them, so the estimate slowly returns to its prior.
       share_prefetched_ += (kPriorShare - share_prefetched_) / 512;
@@ -18,13 +18,16 @@ class PrefetchGate {
       share_prefetched_ += (prefetched_seconds / miss_seconds - share_prefetched_) / 32;
     }
     miss_seconds_ += (miss_seconds - miss_seconds_) / 16;
+    guess_seconds_ += ((rows == 1 ? kOneRowSeconds : kSeveralRowsSeconds) - guess_seconds_) / 16;
   }
 
  private:
-  /// What the second router and the prefetch kernel add to a layer.
-  static constexpr double kGuessSeconds = 8e-6;
+  /// What the second router and the prefetch kernel add to a layer, as measured on an H100.
+  static constexpr double kOneRowSeconds = 8e-6;
+  static constexpr double kSeveralRowsSeconds = 18e-6;
   static constexpr double kPriorShare = 0.5;
 
+  double guess_seconds_ = kOneRowSeconds;
   double miss_seconds_ = 100e-6;
   double share_prefetched_ = kPriorShare;
 };
