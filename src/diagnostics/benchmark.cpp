@@ -293,6 +293,7 @@ class Benchmark {
         estimates({.position = tests_.depth + kServedPromptTokens + tests_.served / 2,
                    .sequences = report_.sequences,
                    .drafts = ServedRate::share(served.drafts, served.steps).value_or(0),
+                   .draft_head_share = served.draft_head_share,
                    .experts = ServedRate::share(served.expert_uses * report_.sequences, served.steps),
                    .hit_rate = served.hit_rate()},
                   served.tokens_per_step());

@@ -85,6 +85,7 @@ struct ServedRate {
   std::int64_t steps = 0;
   std::int64_t drafts = 0;
   std::int64_t accepted_drafts = 0;
+  double draft_head_share = 0;   ///< The mean share of the head that the replies' drafts need.
   std::int64_t expert_uses = 0;  ///< It is 0 without an expert cache.
   std::int64_t expert_hits = 0;
   std::vector<Estimate> estimates;  ///< As in Measurement.

@@ -33,6 +33,8 @@ Machine measure_machine(std::span<engine::Device> devices, std::span<const engin
       continue;
     bandwidths.ram = devices[index].cpu_backend().measure_limits(host_room).read_bytes_per_second;
     bandwidths.pcie = measure_pcie(backend, std::min(room, host_room));
+    if (const double limit = devices[index].link_limit; limit > 0)
+      bandwidths.pcie = std::min(bandwidths.pcie, limit);
   }
   return machine;
 }

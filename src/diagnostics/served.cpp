@@ -5,6 +5,9 @@
 #include <future>
 #include <random>
 
+#include "engine/speculative/draft_rule.h"
+#include "model/network.h"
+
 namespace varve::diagnostics {
 namespace {
 
@@ -66,6 +69,16 @@ double joint_rate(const std::vector<TimedReply>& replies) {
   return static_cast<double>(tokens) / std::chrono::duration<double>(end - begin).count();
 }
 
+/// Returns the mean share of the head that a draft reads, over the places of a reply.
+double draft_head_share(std::vector<Token> tokens, std::span<const Token> reply, int vocabulary) {
+  double rows = 0;
+  for (const Token token : reply) {
+    rows += model::draft_vocabulary(vocabulary, engine::draft_head_halvings(tokens, vocabulary));
+    tokens.push_back(token);
+  }
+  return rows / vocabulary / static_cast<double>(reply.size());
+}
+
 }  // namespace
 
 ServedRate time_replies(Engine& engine, const Model& model, const BenchmarkSettings& tests,
@@ -84,7 +97,11 @@ ServedRate time_replies(Engine& engine, const Model& model, const BenchmarkSetti
       continue;
     }
     served.rates.push_back(joint_rate(replies));
-    for (const TimedReply& timed : replies) {
+    for (std::size_t index = 0; index < replies.size(); ++index) {
+      const TimedReply& timed = replies[index];
+      served.draft_head_share +=
+          draft_head_share(requests[index].prompt.tokens, timed.reply.tokens, model.vocabulary_size()) /
+          (tests.repeat * engine.parallel());
       served.steps += std::ssize(timed.reply.tokens) - timed.reply.accepted_drafts;
       served.drafts += timed.reply.drafts;
       served.accepted_drafts += timed.reply.accepted_drafts;

@@ -104,6 +104,15 @@ TEST_F(StepWork, ARunsOwnCountsTakeThePlaceOfTheModelsGuesses) {
                    work_of(demo_model(), {}, settings, {.experts = 5, .hit_rate = 0}).missed_bytes);
 }
 
+TEST_F(StepWork, DraftsReadOnlyTheirShareOfTheHead) {
+  const auto bytes_with = [&](double share) {
+    return bytes_of(work_of(demo_model(), demo_mtp(), {}, {.drafts = 2, .draft_head_share = share}));
+  };
+  const gguf::ModelFile file = gguf::ModelFile::open(demo_model());
+  const auto head = static_cast<double>(file.tensor("output.weight").bytes.size());
+  EXPECT_DOUBLE_EQ(bytes_with(1) - bytes_with(0.25), 2 * 0.75 * head);
+}
+
 TEST_F(StepWork, OnlyWhatTheFileCacheCannotHoldComesFromTheDisk) {
   device_.is_host = true;
   EXPECT_EQ(work_of(demo_model(), {}, {}, {}).disk_bytes, 0);

@@ -23,6 +23,7 @@ constexpr double kMissExponent = 3.5;
 constexpr int kExpertCacheLaunches = 4;
 constexpr int kHeadLaunches = 4;
 
+/// A lone row's routing and sum count too. They have no kernels of their own, but take nearly as long.
 int layer_launches(const model::ModelConfig& config, model::LayerKind kind) {
   const int norms = config.has_hyper_connections() ? 4 : 2;
   const int mixer = kind == model::LayerKind::kDeltaNet         ? 3
@@ -63,6 +64,7 @@ DecodeBytes DecodeBytes::of(const gguf::ModelFile& file, const StagePlan& stage,
   plain.mtp.reset();
   const std::int64_t block = weights.bytes() - model::Weights(file, plain, capacity.hc_q8).bytes();
   const std::int64_t head = weights.tensors().mtp.head.present() ? 0 : weights.tensors().head.bytes();
+  bytes.draft_head = static_cast<double>(head + weights.tensors().mtp.head.bytes());
   const model::FeedForwardShape& feed = config.mtp->feed_forward;
   bytes.draft = static_cast<double>(block - weights.mtp_expert_bytes() + head);
   bytes.draft_experts =
@@ -87,8 +89,8 @@ StepWork step_work(const StagePlan& stage, const DecodeBytes& bytes, const StepS
   }
   const double routed = picked * static_cast<double>(experts.layer_bytes(experts.layers()));
   const double draft_experts = drafts * shape.sequences * bytes.draft_experts;
-  const double all =
-      bytes.dense + shape.sequences * bytes.state + routed + drafts * bytes.draft + draft_experts;
+  const double draft = bytes.draft - (1 - shape.draft_head_share) * bytes.draft_head;
+  const double all = bytes.dense + shape.sequences * bytes.state + routed + drafts * draft + draft_experts;
 
   StepWork work{.disk_bytes =
                     share_on_disk(stage) * (static_cast<double>(plan.file.dense) +

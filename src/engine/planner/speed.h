@@ -40,7 +40,8 @@ struct StepSeconds {
 struct StepShape {
   int position = 0;
   int sequences = 1;
-  double drafts = 0;  ///< The mean number of each sequence's draft tokens.
+  double drafts = 0;            ///< The mean number of each sequence's draft tokens.
+  double draft_head_share = 1;  ///< The mean share of the head that they read.
   /// If a run has counted them: the experts that a step uses in all layers, and the share that was cached.
   std::optional<double> experts;
   std::optional<double> hit_rate;
@@ -52,7 +53,8 @@ struct DecodeBytes {
 
   double dense = 0;          ///< The dense weights, which all rows share.
   double state = 0;          ///< One sequence's recurrent state and KV cache.
-  double draft = 0;          ///< The dense weights that a draft token reads, with the head.
+  double draft = 0;          ///< The dense weights that a draft token reads, with the whole head.
+  double draft_head = 0;     ///< That head alone.
   double draft_experts = 0;  ///< The routed experts that it reads.
   WeightSizes sizes;
 };
