@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "backends/gpu/kernels/experts/row_sum.h"
 #include "backends/gpu/kernels/matmul/input.h"
 #include "backends/gpu/kernels/matmul/row_tile.h"
 #include "backends/gpu/runtime/context.h"
@@ -49,8 +50,8 @@ enum class Start : std::uint8_t {
 };
 
 /// Runs up to Linear::kMaxProjections products, of any types, as one kernel. Absent matrices are skipped.
-/// With Picks::tiles, `rows` counts those.
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products,
-                    Start start = Start::kAfter);
+/// With Picks::tiles, `rows` counts those. A lone row may have a `sum`, whose terms the products are.
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start = Start::kAfter,
+                    const RowSum& sum = {});
 
 }  // namespace varve::gpu::VARVE_TARGET
