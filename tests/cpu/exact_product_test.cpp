@@ -1,4 +1,4 @@
-// AVX2 has two exact products, and the shapes decide between them. Every target must give the bits of the
+// AVX2 has three exact products, and the shapes decide between them. Every target must give the bits of the
 // plainest one, which the tests of the experts hold to the contract.
 #include <algorithm>
 
@@ -56,6 +56,24 @@ TEST_P(ExactProductTest, RowsThatEndAnywhereInASpan) {
   }
 }
 
+TEST_P(ExactProductTest, ShortBlocksFromOnePanelToMany) {
+  // With many panels to a task, each starts at another turn of the partial sums. With one short panel, the
+  // scales that are gathered early go round it more than once.
+  for (const Type type : {Type::Q2_0, Type::IQ4_NL}) {
+    for (int blocks = 2; blocks <= 12; blocks += 2) {
+      for (const int rows : {8, 1000})
+        expect_plainest_bits(subject(), type, rows, blocks * quant::block_size(type).values, {1});
+    }
+  }
+}
+
+TEST_P(ExactProductTest, MoreInputsThanTheShortBlocksHaveRoomFor) {
+  for (const Type type : {Type::Q2_0, Type::IQ4_NL}) {
+    for (const int blocks : {640, 642})
+      expect_plainest_bits(subject(), type, 16, blocks * quant::block_size(type).values, {1});
+  }
+}
+
 TEST_P(ExactProductTest, MoreInputsThanTheSpansHaveRoomFor) {
   for (const Type type : {Type::Q2_0, Type::IQ4_NL, Type::IQ3_S}) {
     expect_plainest_bits(subject(), type, 16, 2560, {8, 9, 19});
@@ -73,8 +91,9 @@ TEST_P(ExactProductTest, TheLargestCodesOverflowNoSum) {
       if (at % quant::block_size(type).bytes >= 2) bytes[at] = at / weights.row_bytes();
     }
     weights.data = bytes.data();
-    for (const float value : {1.0F, -1.0F, 0.0F})
-      expect_plainest_bits(subject(), weights, std::vector(256, value));
+    for (const float value : {1.0F, -1.0F, 0.0F}) {
+      for (const int size : {256, 512}) expect_plainest_bits(subject(), weights, std::vector(size, value));
+    }
   }
 }
 

@@ -132,11 +132,16 @@ HWY_INLINE Word nibble_codes(const Word* packed, int index) {
   return byte_fields(packed[index % 4], index / 4 * 4, 4);
 }
 
-/// Sets the codes to the signed levels that such nibbles pick, plus `bias`.
-HWY_INLINE void look_up_nibbles(const Word* packed, const quant::Words<4>& levels, int bias, Group& group) {
+/// 16 signed levels plus `bias`, as a table for `look_up_bytes`.
+HWY_INLINE Word level_table(const quant::Words<4>& levels, int bias) {
   const auto signed_table =
       hn::BitCast(kU8, hn::Dup128VecFromValues(kU32, levels[0], levels[1], levels[2], levels[3]));
-  const Word table = hn::BitCast(kU32, signed_table + hn::Set(kU8, bias));
+  return hn::BitCast(kU32, signed_table + hn::Set(kU8, bias));
+}
+
+/// Sets the codes to the signed levels that such nibbles pick, plus `bias`.
+HWY_INLINE void look_up_nibbles(const Word* packed, const quant::Words<4>& levels, int bias, Group& group) {
+  const Word table = level_table(levels, bias);
   VARVE_UNROLLED
   for (int i = 0; i < kGroupWords; ++i) group.codes[i] = look_up_bytes(table, nibble_codes(packed, i));
 }

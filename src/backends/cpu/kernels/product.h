@@ -43,6 +43,15 @@ constexpr bool has_span_product(quant::Type type) {
 /// Runs that product and returns true, if the shapes suit it. The weights must be of such a type.
 bool multiply_by_spans(const Product& product);
 
+/// AVX2 has a third, in the folder `short_blocks`, for one input row and these types.
+constexpr bool has_short_block_product(quant::Type type) {
+  return HWY_TARGET == HWY_AVX2 && (type == quant::Type::Q2_0 || type == quant::Type::IQ4_NL);
+}
+
+/// Runs that product and returns true, if the shapes suit it. The weights must be of such a type.
+template <quant::Type kType>
+bool multiply_short_blocks(const Product& product);
+
 inline void multiply(const Product& product) {
   if (!is_quantised(product.weights)) return multiply_floats(product);
   if (product.kind == ops::RowKind::kPrefill) return multiply_quantised_prefill(product);

@@ -10,8 +10,7 @@ namespace varve::cpu::HWY_NAMESPACE {
 
 /// The codes of two of a span's blocks, one in each half.
 HWY_INLINE Word load_codes(const std::uint8_t* span, int lower, int upper) {
-  const auto codes = [&](int block) { return reinterpret_cast<const __m128i*>(span + 18 * block + 2); };
-  return Word{_mm256_loadu2_m128i(codes(upper), codes(lower))};
+  return load_halves(span + 18 * lower + 2, span + 18 * upper + 2);
 }
 
 /// Collects the scales of four blocks from the 64 bytes at `offset`, which is 0 or 64. Blocks are two bytes

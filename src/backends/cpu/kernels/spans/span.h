@@ -10,6 +10,7 @@
 // - `scaled_dot(span, input)`, which gives `scale * dot` of ops::exact::group_term.
 #pragma once
 
+#include "backends/cpu/kernels/avx2.h"
 #include "backends/cpu/kernels/group.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,25 +39,6 @@ struct SpanReaderDefaults {
 
 template <Type kType>
 constexpr int kSpanBytes = quant::block_size(kType).bytes * kSpanGroups / kBlockGroups<kType>;
-
-HWY_INLINE Word load_word(const std::uint8_t* at) { return hn::BitCast(kU32, hn::LoadU(kU8, at)); }
-
-/// Eight f16 values as floats.
-HWY_INLINE Floats promote_f16(__m128i halves) { return Floats{_mm256_cvtph_ps(halves)}; }
-
-/// Negates each byte of `values` whose byte of `signs` is negative, and clears it where that is zero.
-HWY_INLINE Word with_signs_of(Word signs, Word values) {
-  return Word{_mm256_sign_epi8(values.raw, signs.raw)};
-}
-
-/// Takes pairs of words apart. In each half, the result has the two pairs of `first` and then those of
-/// `second`.
-HWY_INLINE Words<2> split_pairs(Word first, Word second) {
-  const __m256 left = hn::BitCast(kF32, first).raw;
-  const __m256 right = hn::BitCast(kF32, second).raw;
-  return {{hn::BitCast(kU32, Floats{_mm256_shuffle_ps(left, right, 0x88)}),
-           hn::BitCast(kU32, Floats{_mm256_shuffle_ps(left, right, 0xDD)})}};
-}
 
 }  // namespace varve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -122,11 +122,7 @@ void multiply_with(const Product& product) {
       transpose_inputs(product.inputs, rows.first + t, Reader::input_order(), period, inputs + t, rows.size);
     }
     for (int span = 0; span < period * rows.size; ++span) Reader::prepare(inputs[span]);
-    if (rows.size == 1) {
-      multiply_stream<kSpanBytes<kType>, Reader, true>(product, inputs, rows);
-    } else if constexpr (!has_code_book(kType)) {
-      multiply_stream<kSpanBytes<kType>, Reader, false>(product, inputs, rows);
-    }
+    multiply_stream<kSpanBytes<kType>, Reader, has_code_book(kType)>(product, inputs, rows);
   }
 }
 
