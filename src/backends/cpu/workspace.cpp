@@ -22,9 +22,17 @@ void Workspace::for_each_row(int rows, FunctionRef<void(int)> work) const {
 }
 
 void Workspace::run_products(ops::RowKind kind, std::int64_t tasks,
-                             FunctionRef<void(std::int64_t, int, bool)> work) const {
-  if (kind == ops::RowKind::kDecode) return pool_.stream(tasks, work);
-  pool_.for_each(tasks, [&](std::int64_t task, int thread) { work(task, thread, false); });
+                             FunctionRef<void(std::int64_t, int, StreamPlace)> work) {
+  if (kind == ops::RowKind::kPrefill) {
+    return pool_.for_each(tasks, [&](std::int64_t task, int thread) { work(task, thread, {}); });
+  }
+  const std::uint64_t job = ++jobs_;
+  pool_.stream(tasks, [job, work, threads = expected_.data()](std::int64_t task, int thread, bool continues) {
+    Expected& expected = threads[thread];
+    const bool starts = expected.job != job || expected.task != task;
+    expected = continues ? Expected{job, task + 1} : Expected{};
+    work(task, thread, {starts, continues});
+  });
 }
 
 }  // namespace varve::cpu

@@ -22,12 +22,18 @@ struct PerThread {
   T* operator[](int thread) const { return first + thread * stride; }
 };
 
+/// Where a task lies in its thread's stream of weights. Prefill's tasks are in no stream.
+struct StreamPlace {
+  bool starts = false;     ///< No earlier task has prefetched for this one.
+  bool continues = false;  ///< The thread expects to do the next task, so its weights are worth prefetching.
+};
+
 /// What an op works with: threads, and scratch arrays that last until the next op.
 /// An op's nth array reuses the nth buffer, and buffers only grow, so a warm step allocates nothing.
 class Workspace {
  public:
   Workspace(ThreadPool& pool, ops::Backend& memory, bool uses_avx_vnni = false)
-      : pool_(pool), memory_(memory), uses_avx_vnni_(uses_avx_vnni) {}
+      : pool_(pool), memory_(memory), uses_avx_vnni_(uses_avx_vnni), expected_(pool.threads()) {}
 
   [[nodiscard]] ThreadPool& pool() const { return pool_; }
 
@@ -56,7 +62,7 @@ class Workspace {
 
   /// Runs a job of matrix products. Those of decode rows are bound by memory, so they use ThreadPool::stream.
   void run_products(ops::RowKind kind, std::int64_t tasks,
-                    FunctionRef<void(std::int64_t task, int thread, bool continues)> work) const;
+                    FunctionRef<void(std::int64_t task, int thread, StreamPlace place)> work);
 
   /// Returns into how many tasks a job is best cut: enough to even out the threads, few enough for long
   /// streams.
@@ -74,6 +80,12 @@ class Workspace {
     std::size_t bytes = 0;
   };
 
+  /// The task that a thread has prefetched for. The job's number spares clearing it from another core.
+  struct alignas(kCacheLine) Expected {
+    std::uint64_t job = 0;
+    std::int64_t task = 0;
+  };
+
   void* take_bytes(std::size_t bytes);
 
   ThreadPool& pool_;
@@ -81,6 +93,8 @@ class Workspace {
   bool uses_avx_vnni_;
   std::vector<Slot> slots_;
   std::size_t taken_ = 0;
+  std::vector<Expected> expected_;  ///< [threads]
+  std::uint64_t jobs_ = 0;
 };
 
 struct Range {

@@ -96,12 +96,13 @@ class FeedForwardJob {
       return slice.size > 0 ? batch->expert.network.gate.row(slice.first) : nullptr;
     };
     workspace_.run_products(
-        step_.kind, batch_count_ * slices.count(), [&](std::int64_t task, int thread, bool continues) {
+        step_.kind, batch_count_ * slices.count(), [&](std::int64_t task, int thread, StreamPlace place) {
           const auto [batch, slice] = locate(task);
           if (slice.size <= 0) return;
+          if (place.starts) start_stream(batch->expert.network.gate.slice(slice.first, slice.size));
           batch->expert.activate(
               gather(*batch, inputs, groups[thread], for_floats ? values[thread] : nullptr), slice,
-              scratch[thread], continues ? weights_of(task + 1) : nullptr);
+              scratch[thread], place.continues ? weights_of(task + 1) : nullptr);
         });
   }
 
@@ -113,28 +114,32 @@ class FeedForwardJob {
     const auto outputs =
         workspace_.take_per_thread(std::int64_t{std::min(step_.size, kTileRows)} * slices.piece);
 
-    workspace_.run_products(step_.kind, slices.count(), [&](std::int64_t task, int thread, bool continues) {
-      const Range slice = slices[task];
-      const auto sum_of = [&](int row, int rank) {
-        return row_at(sums[thread], row * kept + std::min(rank, kept - 1), slice.size);
-      };
-      const std::uint8_t* after = continues ? batches_[0].expert.network.down.row(slice.end()) : nullptr;
-      std::fill_n(sums[thread], std::int64_t{step_.size} * kept * slice.size, 0.0F);
-      for (int i = 0; i < batch_count_; ++i) {
-        const auto& [expert, picks] = batches_[i];
-        const bool is_last = i + 1 == batch_count_;
-        expert.project(slice, outputs[thread],
-                       is_last ? after : batches_[i + 1].expert.network.down.row(slice.first));
-        for (int t = 0; t < expert.rows; ++t) {
-          add_scaled(sum_of(picks[t].row, picks[t].rank), picks[t].weight,
-                     row_at(outputs[thread], t, slice.size), slice.size);
-        }
-      }
-      for (int row = 0; row < step_.size; ++row) {
-        for (int rank = 1; rank < kept; ++rank) add_scaled(sum_of(row, 0), 1, sum_of(row, rank), slice.size);
-        std::copy_n(sum_of(row, 0), slice.size, row_at(op_.output, row, width_) + slice.first);
-      }
-    });
+    workspace_.run_products(
+        step_.kind, slices.count(), [&](std::int64_t task, int thread, StreamPlace place) {
+          const Range slice = slices[task];
+          if (place.starts) start_stream(batches_[0].expert.network.down.slice(slice.first, slice.size));
+          const auto sum_of = [&](int row, int rank) {
+            return row_at(sums[thread], row * kept + std::min(rank, kept - 1), slice.size);
+          };
+          const std::uint8_t* after =
+              place.continues ? batches_[0].expert.network.down.row(slice.end()) : nullptr;
+          std::fill_n(sums[thread], std::int64_t{step_.size} * kept * slice.size, 0.0F);
+          for (int i = 0; i < batch_count_; ++i) {
+            const auto& [expert, picks] = batches_[i];
+            const bool is_last = i + 1 == batch_count_;
+            expert.project(slice, outputs[thread],
+                           is_last ? after : batches_[i + 1].expert.network.down.row(slice.first));
+            for (int t = 0; t < expert.rows; ++t) {
+              add_scaled(sum_of(picks[t].row, picks[t].rank), picks[t].weight,
+                         row_at(outputs[thread], t, slice.size), slice.size);
+            }
+          }
+          for (int row = 0; row < step_.size; ++row) {
+            for (int rank = 1; rank < kept; ++rank)
+              add_scaled(sum_of(row, 0), 1, sum_of(row, rank), slice.size);
+            std::copy_n(sum_of(row, 0), slice.size, row_at(op_.output, row, width_) + slice.first);
+          }
+        });
   }
 
  private:

@@ -42,13 +42,14 @@ void run(Workspace& workspace, const ops::Step& step, const ops::Linear& op) {
     return projection->weights.slice(rows.first, rows.size);
   };
   workspace.run_products(step.kind, inputs.tiles.count() * slice_count,
-                         [&](std::int64_t task, int, bool continues) {
+                         [&](std::int64_t task, int, StreamPlace place) {
                            const std::int64_t tile = task / slice_count;
                            const auto [projection, rows] = locate(task);
                            const auto& [weights, output] = *projection;
+                           if (place.starts) start_stream(weights.slice(rows.first, rows.size));
                            multiply({step.kind, weights.slice(rows.first, rows.size), inputs[tile],
                                      row_at(output, inputs.tiles[tile].first, weights.rows) + rows.first,
-                                     weights.rows, continues ? weights_of(task + 1).data : nullptr});
+                                     weights.rows, place.continues ? weights_of(task + 1).data : nullptr});
                          });
 }
 

@@ -52,6 +52,19 @@ constexpr bool has_short_block_product(quant::Type type) {
 template <quant::Type kType>
 bool multiply_short_blocks(const Product& product);
 
+/// A product prefetches only the weights that lie well ahead of its work. This brings in the first ones of a
+/// stream, whose misses would otherwise come a few at a time. It loads them, since a core drops most of a
+/// burst of prefetches.
+inline void start_stream(const ops::Matrix& weights) {
+  constexpr std::int64_t kMostBytes = 12 << 10;
+  // Float weights are read in address order, which the hardware follows by itself.
+  if (!is_quantised(weights)) return;
+  const volatile std::uint8_t* data = weights.data;
+  const std::int64_t bytes = std::min(weights[0].bytes(), kMostBytes);
+  for (std::int64_t at = 0; at < bytes; at += kCacheLine) [[maybe_unused]]
+    const std::uint8_t byte = data[at];
+}
+
 inline void multiply(const Product& product) {
   if (!is_quantised(product.weights)) return multiply_floats(product);
   if (product.kind == ops::RowKind::kPrefill) return multiply_quantised_prefill(product);

@@ -105,10 +105,10 @@ void run(Workspace& workspace, const ops::Step& step, const ops::HyperConnection
   const Split slices = Split::into(op.width, workspace.wanted_products(step.kind), slice_rows(step.kind));
   const auto gates = workspace.take_per_thread(std::int64_t{inputs.tiles[0].size} * slices.piece);
   workspace.run_products(step.kind, inputs.tiles.count() * slices.count(),
-                         [&](std::int64_t task, int thread, bool continues) {
+                         [&](std::int64_t task, int thread, StreamPlace place) {
                            const std::int64_t tile = task / slices.count();
                            mix_streams(step.kind, op, inputs[tile], inputs.tiles[tile].first,
-                                       slices[task % slices.count()], normed, gates[thread], continues);
+                                       slices[task % slices.count()], normed, gates[thread], place.continues);
                          });
 }
 
