@@ -80,7 +80,13 @@ void Network::decode(const Task& task, const std::byte* inputs, std::byte* outpu
     queue(0, split, 0, layout.common_bytes);
     backend_.flush();
   }
-  write_ngrams();
+  try {
+    write_ngrams();
+  } catch (...) {
+    // The next step will overwrite the inputs, which the early layers may have yet to fetch.
+    backend_.finish();
+    throw;
+  }
   queue(split, static_cast<int>(config_.layers.size()), split > 0 ? layout.common_bytes : 0, layout.bytes);
 }
 

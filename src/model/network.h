@@ -62,8 +62,6 @@ class Network {
   /// For kModel, `write_ngrams` completes the inputs. It is called as late as can be, so that the device may
   /// run the layers before the n-grams' meanwhile.
   void decode(const Task& task, const std::byte* inputs, std::byte* output, FunctionRef<void()> write_ngrams);
-  /// The layers that the device runs during `write_ngrams`.
-  [[nodiscard]] int early_layers() const;
   /// Where the last `decode` left a row's logits, in device memory.
   [[nodiscard]] const float* decode_logits(int row) const {
     return decode_.logits + std::int64_t{row} * config_.vocabulary;
@@ -75,6 +73,8 @@ class Network {
   PhaseClock& clock() { return clock_; }
 
  private:
+  /// The layers that the device runs during `write_ngrams`.
+  [[nodiscard]] int early_layers() const;
   void replay(const Task& task, int first_layer, FunctionRef<void()> queue);
   void queue_layers(const Task& task, int begin, int end, std::byte* output);
   void queue_mtp(const Task& task, const std::byte* inputs, std::byte* output);
