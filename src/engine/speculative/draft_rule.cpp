@@ -22,7 +22,7 @@ DraftChain::Next DraftChain::add(std::uint8_t confidence, const DraftRule& rule)
 }
 
 int draft_head_halvings(std::span<const Token> tokens, int vocabulary) {
-  constexpr std::size_t kRecent = 32;
+  constexpr std::size_t kRecent = 48;
   // The whole head takes about as much of a step as losing this share of the drafts does.
   constexpr double kHeadCost = 0.06;
   const std::span<const Token> recent = tokens.last(std::min(tokens.size(), kRecent));
