@@ -1,5 +1,5 @@
 // Picks each row's experts. A block takes a row, and a thread one logit.
-#include "backends/gpu/kernels/experts/row_router.h"
+#include "backends/gpu/kernels/matmul/row_router.h"
 #include "backends/gpu/kernels/ops.h"
 
 namespace varve::gpu::VARVE_TARGET {

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "backends/gpu/kernels/experts/row_sum.h"
 #include "backends/gpu/kernels/matmul/input.h"
+#include "backends/gpu/kernels/matmul/row_sum.h"
 #include "backends/gpu/kernels/matmul/row_tile.h"
 #include "backends/gpu/runtime/context.h"
 #include "ops/experts.h"

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "backends/gpu/kernels/experts/row_router.h"
 #include "backends/gpu/kernels/matmul/octet.h"
+#include "backends/gpu/kernels/matmul/row_router.h"
 #include "backends/gpu/kernels/ops.h"
 #include "backends/gpu/wave/mailbox.h"
 
