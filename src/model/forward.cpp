@@ -221,16 +221,18 @@ void Forward::feed_forward(const FeedForwardWeights& w, const FeedForwardShape& 
 
 const std::int32_t* Forward::route(const FeedForwardWeights& w, const ops::Routing& routing, int layer) {
   const auto& a = buffers_.experts;
+  const ops::Projection own{w.router, a.router_logits};
+  const ops::Projection shared{w.shared_logit, a.shared_logit};
   // The next layer's logits follow this layer's, and are routed with them as further rows.
   const ops::Matrix next = prefetch_router(w.router, layer);
-  const ops::Projection projections[] = {{w.router, a.router_logits},
-                                         {w.shared_logit, a.shared_logit},
-                                         {next, from_row(a.router_logits, step_.size, next.rows)}};
-  const int sets = next.present() ? 2 : 1;
-  backend_.run_router(step_, {{buffers_.block_input, std::span(projections).first(1 + sets)},
-                              {w.router.rows, a.router_logits, routing},
-                              sets});
-  clock_.end(Phase::kRouter);
+  if (next.present()) {
+    linear(buffers_.block_input, {own, shared, {next, from_row(a.router_logits, step_.size, next.rows)}},
+           Phase::kRouter);
+  } else {
+    linear(buffers_.block_input, {own, shared}, Phase::kRouter);
+  }
+  run(Phase::kRouter, {.kind = step_.kind, .size = next.present() ? 2 * step_.size : step_.size},
+      ops::Route{.experts = w.router.rows, .logits = a.router_logits, .routing = routing});
   return next.present() ? from_row(routing.ids, step_.size, routing.used) : nullptr;
 }
 

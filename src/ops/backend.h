@@ -121,11 +121,6 @@ class Backend {
   virtual void run(const Step& step, const Gelu& op) = 0;
   virtual void run(const Step& step, const AttendImage& op) = 0;
   virtual void run(const Step& step, const Timestamp& op) = 0;
-  /// A GPU saves a kernel by doing both parts at once.
-  virtual void run_router(const Step& step, const Router& op) {
-    run(step, op.scores);
-    run({.kind = step.kind, .size = op.sets * step.size}, op.route);
-  }
 };
 
 }  // namespace varve::ops

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "ops/linear.h"
 #include "ops/matrix.h"
 
 namespace varve::ops {
@@ -30,13 +29,6 @@ struct Route {
   int experts = 0;
   const float* logits = nullptr;  ///< [step.size, experts]
   Routing routing;                ///< Written.
-};
-
-/// Runs `scores`, and then `route` on the logits that it gave. Those need not be written.
-struct Router {
-  Linear scores;
-  Route route;
-  int sets = 1;  ///< `route` takes this many times the step's rows, each set from a projection of its own.
 };
 
 /// f(x) = down (silu(gate x) * (up x)), for one network or a stack of them.

@@ -53,19 +53,6 @@ std::vector<Output> route(Workbench& bench, RowKind kind, int experts) {
   return {{{ids.begin(), ids.end()}}, {bench.read(routing.weights, size * kUsed), kUsed, kFloatError}};
 }
 
-/// A lone row, which a GPU routes within the kernel of its logits.
-std::vector<Output> router(Workbench& bench) {
-  constexpr int kExperts = 64;
-  constexpr int kUsed = 4;
-  const RandomMatrix weights(Type::F32, kExperts, kColumns, 1);
-  const ops::Projection scores[] = {{bench.place(weights), bench.blank(kExperts)}};
-  const ops::Routing routing{kUsed, bench.blank<std::int32_t>(kUsed), bench.blank(kUsed)};
-  bench->run_router({RowKind::kDecode, 1}, {{bench.copy(random_values(kColumns, 2)), scores},
-                                            {kExperts, scores[0].output, routing}});
-  const std::vector<std::int32_t> ids = bench.read(routing.ids, kUsed);
-  return {{{ids.begin(), ids.end()}}, {bench.read(routing.weights, kUsed), kUsed, kFloatError}};
-}
-
 /// Three experts, of which each row uses two. The first serves as the shared network too.
 class Mixture {
  public:
@@ -217,10 +204,6 @@ void add_product_checks(std::vector<Check>& checks, RowKind kind, const Workload
   }
   checks.push_back({name_of("Experts", kind, "with a shared one"),
                     [=](Workbench& bench) { return experts(bench, kind, Type::Q4_K, size); }});
-  if (kind == RowKind::kPrefill || workload.expert_types.empty()) return;
-  checks.push_back({name_of("Router", kind, "a lone row"), router});
-  checks.push_back({name_of("Experts", kind, "a lone row"),
-                    [=](Workbench& bench) { return experts(bench, kind, Type::Q4_K, 1); }});
 }
 
 void add_offload_checks(std::vector<Check>& checks) {

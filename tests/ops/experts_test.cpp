@@ -3,7 +3,6 @@
 #include <numeric>
 #include <optional>
 #include <random>
-#include <tuple>
 
 #include "ops/exact_expert.h"
 #include "ops/harness.h"
@@ -53,43 +52,6 @@ TEST_P(RouteTest, IdsStayValidWhenLogitsAreNotNumbers) {
     EXPECT_GE(ids.front(), 0);
     EXPECT_LT(ids.back(), 40);
     EXPECT_EQ(std::ranges::adjacent_find(ids), ids.end());
-  }
-}
-
-TEST_P(RouteTest, ARouterGivesTheBitsOfItsTwoParts) {
-  struct Shape {
-    int experts;
-    int used;
-    int columns;
-  };
-  for (const Shape shape : {Shape{512, 10, 2560}, {256, 8, 2048}, {37, 16, 256}, {8, 2, 64}, {200, 3, 64}}) {
-    const RandomMatrix own(Type::BF16, shape.experts, shape.columns, 1);
-    const RandomMatrix next(Type::BF16, shape.experts, shape.columns, 2);
-    const RandomMatrix gate(Type::F32, 1, shape.columns, 3);
-    for (const auto& [size, sets] : {std::pair{1, 1}, {1, 2}, {3, 2}}) {
-      SCOPED_TRACE(testing::Message()
-                   << shape.experts << " experts, " << size << " rows, " << sets << " sets");
-      const std::ptrdiff_t set_logits = std::ptrdiff_t{size} * shape.experts;
-      const int picks = sets * size * shape.used;
-      const auto run = [&](bool is_one_op) {
-        float* const logits = subject().blank(2 * set_logits);
-        const ops::Projection scores[] = {{subject().place(own), logits},
-                                          {subject().place(gate), subject().blank(size)},
-                                          {subject().place(next), logits + set_logits}};
-        const ops::Router op{{subject().copy(random_values(std::int64_t{size} * shape.columns, sets)),
-                              std::span(scores).first(1 + sets)},
-                             {shape.experts,
-                              logits,
-                              {shape.used, subject().blank<std::int32_t>(picks), subject().blank(picks)}},
-                             sets};
-        const ops::Step step{RowKind::kDecode, size};
-        is_one_op ? subject()->run_router(step, op) : subject()->Backend::run_router(step, op);
-        return std::tuple(subject().read(op.route.routing.ids, picks),
-                          subject().read(op.route.routing.weights, picks),
-                          subject().read(scores[1].output, size));
-      };
-      EXPECT_EQ(run(true), run(false));
-    }
   }
 }
 
@@ -217,17 +179,6 @@ TEST_P(ExpertsTest, MatchesTheReferenceWithASharedNetwork) {
   const Problem problem{&routed, &shared, 3};
   for (const int size : {1, 10}) problem.check(subject(), reference(), RowKind::kDecode, size);
   for (const int size : {1, 7, 300}) problem.check(subject(), reference(), RowKind::kPrefill, size);
-}
-
-TEST_P(ExpertsTest, ALoneRowHasTheBitsThatItHasInABatch) {
-  const Network routed(Type::Q4_0, Type::Q8_0, Type::IQ4_NL, 608, 64, 20);
-  const Network shared(Type::Q8_0, Type::BF16, Type::Q8_0, 608, 96, 1);
-  for (const int used : {1, 10, 16}) {
-    const Problem problem{&routed, &shared, used};
-    const std::vector<float> batch = problem.run(subject(), RowKind::kDecode, 3);
-    EXPECT_TRUE(has_same_bits(problem.run(subject(), RowKind::kDecode, 1), std::span(batch).first(608)))
-        << used;
-  }
 }
 
 TEST_P(ExpertsTest, RowsThatShareExpertsKeepTheContractsBits) {

@@ -59,9 +59,6 @@ class KernelBackend : public ops::Backend {
   void run(const ops::Step& step, const ops::Gelu& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::AttendImage& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Timestamp& op) override { start(step, op); }
-  void run_router(const ops::Step& step, const ops::Router& op) override {
-    if (!launch_fused(begin_op(), step, op)) Backend::run_router(step, op);
-  }
 
  protected:
   Context& begin_op() {

@@ -23,7 +23,6 @@ constexpr double kMissExponent = 3.5;
 constexpr int kExpertCacheLaunches = 4;
 constexpr int kHeadLaunches = 4;
 
-/// A lone row's routing and sum count too. They have no kernels of their own, but take nearly as long.
 int layer_launches(const model::ModelConfig& config, model::LayerKind kind) {
   const int norms = config.has_hyper_connections() ? 4 : 2;
   const int mixer = kind == model::LayerKind::kDeltaNet         ? 3

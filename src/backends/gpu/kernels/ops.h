@@ -28,9 +28,6 @@ void launch(Context& context, const ops::Step& step, const ops::Gelu& op);
 void launch(Context& context, const ops::Step& step, const ops::AttendImage& op);
 void launch(Context& context, const ops::Step& step, const ops::Timestamp& op);
 
-/// Returns false, and does nothing, unless one kernel can do both.
-bool launch_fused(Context& context, const ops::Step& step, const ops::Router& op);
-
 /// Stream::copy, for staging memory that a graph reads.
 void fetch_inputs(Stream& stream, void* device, const void* staging, std::size_t bytes);
 

@@ -2,18 +2,12 @@
 
 #include <utility>
 
-#include "backends/gpu/wave/mailbox.h"
 #include "base/portable.h"
 #include "quant/code_books.h"
 
 namespace varve::gpu::VARVE_TARGET {
 
-Context::Context(int gpu)
-    : stream(gpu),
-      copy_memory_(stream.allocate(kMostCopyBytes)),
-      mailbox_(stream.allocate(mailbox::kWords * sizeof(float))) {
-  const std::vector<std::int32_t> empty(mailbox::kWords, mailbox::kEmpty);
-  stream.copy(mailbox_.get(), empty.data(), std::span(empty).size_bytes());
+Context::Context(int gpu) : stream(gpu), copy_memory_(stream.allocate(kMostCopyBytes)) {
   for (const quant::Type type : quant::all_types()) {
     const auto book = quant::code_book(type);
     if (book.empty()) continue;

@@ -58,9 +58,6 @@ class Context {
     return is_current ? copy_memory_.get() : nullptr;
   }
 
-  /// See wave/mailbox.h.
-  [[nodiscard]] float* mailbox() const { return reinterpret_cast<float*>(mailbox_.get()); }
-
   /// Changes whenever scratch memory moves, which outdates recordings.
   [[nodiscard]] int scratch_version() const { return scratch_version_; }
 
@@ -82,7 +79,6 @@ class Context {
   std::vector<ops::Buffer> book_memory_;
   std::array<std::span<const std::uint32_t>, 64> books_;
   ops::Buffer copy_memory_;
-  ops::Buffer mailbox_;
   Copy copy_;
   std::span<std::byte> lent_;
   std::size_t lent_taken_ = 0;

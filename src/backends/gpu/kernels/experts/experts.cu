@@ -79,8 +79,7 @@ Matvec product_of(const ops::Projection& projection, const Input& input, const P
 
 /// Without `shared`, only the routed experts are multiplied.
 void multiply_picks(Context& context, int rows, const ops::Experts& op, const Picks& picks,
-                    const Stages& routed, const Stages* shared, Start start = Start::kAfter,
-                    const RowSum& sum = {}) {
+                    const Stages& routed, const Stages* shared, Start start = Start::kAfter) {
   const Input input{op.input};
   Matvec gate_up[4] = {product_of(routed.gate_up[0], input, picks),
                        product_of(routed.gate_up[1], input, picks)};
@@ -92,20 +91,7 @@ void multiply_picks(Context& context, int rows, const ops::Experts& op, const Pi
   }
   for (Matvec& product : gate_up) product.precedes_routing = op.routed.present();
   launch_matvecs(context, rows, gate_up, start);
-  launch_matvecs(context, rows, down, start, sum);
-}
-
-/// Returns false, and does nothing, unless the kernel of the down products can also add them up.
-bool multiply_lone_row(Context& context, const ops::Experts& op, Stages routed, Stages shared) {
-  const int width = op.routed.down.rows;
-  if (!op.routed.present() || !op.shared.present() || op.shared_logit == nullptr ||
-      (1 + op.routing.used) * width > mailbox::kWords)
-    return false;
-  shared.down[0].output = context.mailbox();
-  routed.down[0].output = context.mailbox() + width;
-  multiply_picks(context, 1, op, {op.routing.ids, op.routing.used}, routed, &shared, Start::kAfter,
-                 {width, op.routing, op.shared_logit, context.mailbox(), op.output});
-  return true;
+  launch_matvecs(context, rows, down, start);
 }
 
 void multiply_offloaded(Context& context, int rows, const ops::Experts& op, const Stages& routed,
@@ -211,8 +197,6 @@ void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
     sum.places = multiply_prefill(context, step.size, op, routed, shared);
   } else if (op.offload != nullptr) {
     multiply_offloaded(context, step.size, op, routed, shared);
-  } else if (step.size == 1 && multiply_lone_row(context, op, routed, shared)) {
-    return;
   } else {
     multiply_picks(context, step.size, op, {op.routing.ids, op.routing.used}, routed, &shared);
   }

@@ -46,10 +46,6 @@ VARVE_DEVICE void fill_inputs(const MatvecJob& job, int rows, int input_row, int
 VARVE_KERNEL(MatvecJobs::kWaves* wave::kLanes, 2)
 void multiply_row(VARVE_ARGUMENT(MatvecJobs) argument) {
   const MatvecJobs& jobs = wave::in_place(argument);
-  if (const int block = wave::block_x() - jobs.blocks; block >= 0) {
-    wave::await_inputs();
-    return jobs.sum.add_up(block * wave::threads() + wave::thread());
-  }
   const MatvecJob& job = job_of_block(jobs);
   const Matvec& product = job.product;
   const int wave_index = wave::uniform(wave::index());
@@ -185,13 +181,10 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
 
 }  // namespace
 
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start,
-                    const RowSum& sum) {
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start) {
   const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr && !products[0].picks.are_few;
-  MatvecJobs jobs{.rows = rows, .is_alone = is_alone, .runs_beside = start == Start::kBeside, .sum = sum};
+  MatvecJobs jobs{.rows = rows, .is_alone = is_alone, .runs_beside = start == Start::kBeside};
   Launch shape = plan_matvecs(context, products, jobs);
-  jobs.blocks = shape.blocks.x;
-  shape.blocks.x += ceil_div(sum.width, shape.threads);
   shape.is_aside = start == Start::kAside;
   auto* kernel = is_alone ? multiply_row : multiply_rows<false>;
   if constexpr (!wave::kIsAmd) {

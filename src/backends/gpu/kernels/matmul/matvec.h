@@ -3,7 +3,6 @@
 #include <span>
 
 #include "backends/gpu/kernels/matmul/input.h"
-#include "backends/gpu/kernels/matmul/row_sum.h"
 #include "backends/gpu/kernels/matmul/row_tile.h"
 #include "backends/gpu/runtime/context.h"
 #include "ops/experts.h"
@@ -50,8 +49,8 @@ enum class Start : std::uint8_t {
 };
 
 /// Runs up to Linear::kMaxProjections products, of any types, as one kernel. Absent matrices are skipped.
-/// With Picks::tiles, `rows` counts those. A lone row may have a `sum`, whose terms the products are.
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start = Start::kAfter,
-                    const RowSum& sum = {});
+/// With Picks::tiles, `rows` counts those.
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products,
+                    Start start = Start::kAfter);
 
 }  // namespace varve::gpu::VARVE_TARGET

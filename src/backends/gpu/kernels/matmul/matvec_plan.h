@@ -82,8 +82,6 @@ struct MatvecJobs {
   bool is_alone = false;  ///< Whether the step has one decode row, which has a kernel of its own.
   bool runs_beside = false;
   bool is_on_tiles = false;  ///< Whether quantised weights are multiplied as in byte_tiles.h.
-  int blocks = 0;            ///< Those of all jobs. Further ones work out `sum`.
-  RowSum sum;
 };
 
 /// Fills in the jobs.

@@ -1,15 +1,12 @@
 // A few hundred rows of floats times decode rows: the router.
 //
 // Bound by latency. A block takes four weight rows and a thread eight of their columns, which it has in
-// registers before the inputs arrive. For a lone row, a further block picks the experts.
+// registers before the inputs arrive.
 #include "backends/gpu/kernels/matmul/narrow.h"
 
 #include <algorithm>
 
 #include "backends/gpu/kernels/matmul/octet.h"
-#include "backends/gpu/kernels/matmul/row_router.h"
-#include "backends/gpu/kernels/ops.h"
-#include "backends/gpu/wave/mailbox.h"
 
 namespace varve::gpu::VARVE_TARGET {
 namespace {
@@ -18,28 +15,13 @@ constexpr int kMostThreads = 320;
 constexpr int kMostWaves = kMostThreads / wave::kLanes;
 constexpr int kMostRows = 1024;
 constexpr int kBlockRows = 4;
-constexpr int kThreadLogits = 2;
 
 struct Arguments {
   ops::Projection projections[3];
   int first_blocks[3];
   const float* input;
   int rows;
-  int blocks;  ///< Each block after these routes one set of logits,
-  ops::Route route;
-  float* mailbox;  ///< which it finds here.
 };
-
-VARVE_DEVICE void route_set(const Arguments& arguments, int set) {
-  const ops::Route& op = arguments.route;
-  RowRouter& router = *wave::shared<RowRouter>();
-  router.clear(op.experts);
-  wave::await_inputs();
-  float logits[kThreadLogits];
-  mailbox::take(arguments.mailbox + set * op.experts + wave::thread(), wave::threads(),
-                ceil_div(op.experts - wave::thread(), wave::threads()), logits);
-  router.route(op, set, logits);
-}
 
 /// The grid is [weight rows, kBatch input rows].
 template <int kBatch>
@@ -47,8 +29,6 @@ VARVE_KERNEL(kMostThreads, 2)
 void multiply_narrow(VARVE_ARGUMENT(Arguments) argument) {
   constexpr int kSums = kBatch * kBlockRows;
   const Arguments& arguments = wave::in_place(argument);
-  if (kBatch == 1 && wave::block_x() >= arguments.blocks)
-    return route_set(arguments, wave::block_x() - arguments.blocks);
   const int index = (wave::block_x() >= arguments.first_blocks[1] ? 1 : 0) +
                     (wave::block_x() >= arguments.first_blocks[2] ? 1 : 0);
   const auto& [matrix, output] = arguments.projections[index];
@@ -91,20 +71,6 @@ void multiply_narrow(VARVE_ARGUMENT(Arguments) argument) {
   output[row * matrix.rows + weight_row] = total;
 }
 
-int threads_for(std::span<const ops::Projection> projections) {
-  return round_up(projections[0].weights.columns / kOctetValues, wave::kLanes);
-}
-
-Arguments arguments_for(int rows, const float* input, std::span<const ops::Projection> projections) {
-  Arguments arguments{.input = input, .rows = rows};
-  std::ranges::copy(projections, arguments.projections);
-  for (int i = 0; const ops::Projection& projection : arguments.projections) {
-    arguments.first_blocks[i++] = arguments.blocks;
-    arguments.blocks += ceil_div(projection.weights.rows, kBlockRows);
-  }
-  return arguments;
-}
-
 }  // namespace
 
 bool are_narrow(std::span<const ops::Projection> projections) {
@@ -118,33 +84,20 @@ bool are_narrow(std::span<const ops::Projection> projections) {
 
 void launch_narrow(Context& context, int rows, const float* input,
                    std::span<const ops::Projection> projections) {
-  const Arguments arguments = arguments_for(rows, input, projections);
+  Arguments arguments{.input = input, .rows = rows};
+  std::ranges::copy(projections, arguments.projections);
+  int blocks = 0;
+  for (int i = 0; const ops::Projection& projection : arguments.projections) {
+    arguments.first_blocks[i++] = blocks;
+    blocks += ceil_div(projection.weights.rows, kBlockRows);
+  }
   const int batch = rows == 1 ? 1 : 4;
+  const int threads = round_up(projections[0].weights.columns / kOctetValues, wave::kLanes);
   context.stream.launch(batch == 1 ? multiply_narrow<1> : multiply_narrow<4>,
-                        {{arguments.blocks, ceil_div(rows, batch)},
-                         threads_for(projections),
+                        {{blocks, ceil_div(rows, batch)},
+                         threads,
                          kMostWaves * batch * kBlockRows * static_cast<int>(sizeof(float))},
                         arguments);
-}
-
-// With several rows, the routing blocks would keep the experts' larger blocks from starting early.
-bool launch_fused(Context& context, const ops::Step& step, const ops::Router& op) {
-  const std::span<const ops::Projection> projections = op.scores.projections;
-  if (step.kind != ops::RowKind::kDecode || step.size > 1 || !are_narrow(projections) ||
-      op.route.experts > kThreadLogits * threads_for(projections))
-    return false;
-  Arguments arguments = arguments_for(1, op.scores.input, projections);
-  arguments.route = op.route;
-  arguments.mailbox = context.mailbox();
-  for (int set = 0; set < op.sets; ++set) {
-    const std::ptrdiff_t first = std::ptrdiff_t{set} * op.route.experts;
-    std::ranges::find(arguments.projections, op.route.logits + first, &ops::Projection::output)->output =
-        context.mailbox() + first;
-  }
-  context.stream.launch(multiply_narrow<1>,
-                        {{arguments.blocks + op.sets}, threads_for(projections), sizeof(RowRouter)},
-                        arguments);
-  return true;
 }
 
 }  // namespace varve::gpu::VARVE_TARGET
