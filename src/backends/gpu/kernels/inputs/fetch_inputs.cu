@@ -4,6 +4,14 @@
 #include "backends/gpu/wave/wave.h"
 
 namespace varve::gpu::VARVE_TARGET {
+#ifdef VARVE_AMD
+
+// An AMD GPU may give a kernel what an earlier one cached of the host's memory.
+void fetch_inputs(Stream& stream, void* device, const void* staging, std::size_t bytes) {
+  stream.copy(device, staging, bytes);
+}
+
+#else
 namespace {
 
 constexpr int kThreads = 256;
@@ -25,12 +33,12 @@ VARVE_KERNEL(kThreads, 1) void fetch_pieces(Arguments a) {
 void fetch_inputs(Stream& stream, void* device, const void* staging, std::size_t bytes) {
   const std::uintptr_t all_bits =
       reinterpret_cast<std::uintptr_t>(device) | reinterpret_cast<std::uintptr_t>(staging) | bytes;
-  // An AMD GPU may give a kernel what an earlier one cached of the host's memory.
-  if (wave::kIsAmd || all_bits % wave::kCopyBytes != 0) return stream.copy(device, staging, bytes);
+  if (all_bits % wave::kCopyBytes != 0) return stream.copy(device, staging, bytes);
   const auto pieces = static_cast<int>(bytes / wave::kCopyBytes);
   stream.launch(fetch_pieces,
                 {.blocks = {ceil_div(pieces, kThreads)}, .threads = kThreads, .ends_first = true},
                 {static_cast<wave::Piece*>(device), static_cast<const wave::Piece*>(staging), pieces});
 }
 
+#endif
 }  // namespace varve::gpu::VARVE_TARGET
