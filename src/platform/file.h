@@ -44,7 +44,8 @@ class File {
     return *this;
   }
 
-  /// Opens the same file again for reading, even if it has since been renamed. On failure it sets `error`.
+  /// Opens the same file again for reading, and never another that has taken its name. On failure it sets
+  /// `error`.
   [[nodiscard]] File reopen(std::error_code& error) const;
 
   [[nodiscard]] FileStatus status(std::error_code& error) const;

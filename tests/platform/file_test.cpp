@@ -42,16 +42,18 @@ TEST_F(Files, AreReadAndWrittenPastFourGibibytes) {
   EXPECT_EQ(mapping.bytes().back(), 'f');
 }
 
-TEST_F(Files, AreReopenedAsTheyWereEvenIfAnotherHasTakenTheirName) {
+TEST_F(Files, AreReopenedButNeverAsAnotherThatHasTakenTheirName) {
   ASSERT_FALSE(replace_file(path, {bytes_of("old")}));
   const File file(path, File::Mode::kRead, error);
+  const auto text_again = [&] {
+    const File again = file.reopen(error);
+    std::string text(3, ' ');
+    return error || again.read(0, std::as_writable_bytes(std::span(text))) ? "refused" : text;
+  };
+  EXPECT_EQ(text_again(), "old");
   rename_file(path, folder.path() / "moved");
   ASSERT_FALSE(replace_file(path, {bytes_of("new")}));
-  const File again = file.reopen(error);
-  ASSERT_FALSE(error);
-  std::string text(3, ' ');
-  EXPECT_FALSE(again.read(0, std::as_writable_bytes(std::span(text))));
-  EXPECT_EQ(text, "old");
+  EXPECT_THAT(text_again(), testing::AnyOf("old", "refused"));
 }
 
 TEST_F(Files, AreNotCreatedForReading) {

@@ -41,6 +41,15 @@ FileStatus status_of(HANDLE file, std::error_code& error) {
           .modified_at = nanoseconds_since_1970(basic.LastWriteTime.QuadPart)};
 }
 
+bool are_one_file(HANDLE first, HANDLE second) {
+  BY_HANDLE_FILE_INFORMATION one{};
+  BY_HANDLE_FILE_INFORMATION other{};
+  return GetFileInformationByHandle(first, &one) != FALSE &&
+         GetFileInformationByHandle(second, &other) != FALSE &&
+         one.dwVolumeSerialNumber == other.dwVolumeSerialNumber &&
+         one.nFileIndexHigh == other.nFileIndexHigh && one.nFileIndexLow == other.nFileIndexLow;
+}
+
 std::error_code write_at(HANDLE file, std::int64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     OVERLAPPED place = at_offset(offset);
@@ -114,10 +123,17 @@ File::~File() {
 File File::reopen(std::error_code& error) const {
   HANDLE handle = ReOpenFile(as_handle(handle_), GENERIC_READ,
                              FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, FILE_FLAG_OVERLAPPED);
-  error = handle == INVALID_HANDLE_VALUE ? last_error() : std::error_code();
+  if (handle == INVALID_HANDLE_VALUE) {
+    error = last_error();
+    return {};
+  }
   File file;
   file.handle_ = reinterpret_cast<std::intptr_t>(handle);
-  return file;
+  error.clear();
+  // Wine goes by the name, which another file may have taken.
+  if (are_one_file(as_handle(handle_), handle)) return file;
+  error = std::make_error_code(std::errc::no_such_file_or_directory);
+  return {};
 }
 
 FileStatus File::status(std::error_code& error) const { return status_of(as_handle(handle_), error); }
