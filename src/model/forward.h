@@ -71,6 +71,11 @@ class Forward {
   /// The next tokens' embeddings must be in Activations::block_output. Prefill rows take their hidden states
   /// from `prepare_head_input(0)`, and decode rows from `save_hidden_states`.
   void run_mtp_attention(int rows);
+  /// Moves the last accepted row of each of the `runs` to the end of the step. Call it after
+  /// `run_mtp_attention`, with Activations::drawn set.
+  void accept_drafts(int runs);
+  /// Goes on where another Forward over the same step has stopped, after `run_mtp_attention`.
+  void resume_mtp();
   /// Runs the rest of the MTP block for the decode rows from `first_row` on. It leaves their logits for the
   /// first `vocabulary` tokens, and saves the hidden states for the next draft token. `experts` may be null.
   void run_mtp_head(int first_row, ExpertSource* experts, int vocabulary);

@@ -34,6 +34,22 @@ void Forward::run_mtp_attention(int rows) {
   attention(w.layer.attention, state_.layer(config_.layers.size()));
 }
 
+void Forward::accept_drafts(int runs) {
+  run(Phase::kResidual, step_,
+      ops::AcceptDrafts{buffers_.drawn,
+                        runs,
+                        {{inputs_.rows, sizeof(ops::Row) / sizeof(std::int32_t)},
+                         {inputs_.residual, config_.residual_width()},
+                         {buffers_.block_output, config_.hidden_size},
+                         {buffers_.write_weights[0], config_.hc_count}}});
+}
+
+/// The attention has one norm before it, so it ends with the first array of write weights.
+void Forward::resume_mtp() {
+  pending_ = {buffers_.block_output, config_.has_hyper_connections() ? buffers_.write_weights[0] : nullptr};
+  norms_ = 1;
+}
+
 void Forward::skip_rows(int rows) {
   step_.size -= rows;
   step_.rows += rows;

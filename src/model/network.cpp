@@ -1,17 +1,22 @@
 #include "model/network.h"
 
 #include <algorithm>
-#include <initializer_list>
+#include <bit>
 
 namespace varve::model {
 namespace {
 
-/// Gives each field a byte of a graph's key, and the first field the bytes that are left.
-std::uint64_t graph_key(std::initializer_list<int> fields) {
-  std::uint64_t key = 0;
-  for (const int field : fields) key = key << 8 | static_cast<std::uint64_t>(field);
-  return key;
-}
+/// All that tells two graphs apart. Sequences and positions reach the ops through an upload.
+struct GraphKey {
+  std::uint16_t rows;
+  std::uint16_t kv_rows;
+  Network::Work work;
+  std::uint8_t part;
+  std::uint8_t expert_variant;
+  std::uint8_t head_halvings : 6;
+  std::uint8_t is_one_run : 1;
+  std::uint8_t is_timed : 1;
+};
 
 }  // namespace
 
@@ -65,19 +70,20 @@ Forward Network::forward(const Activations& activations, const ops::Step& step) 
 void Network::decode(const Task& task, const std::byte* inputs, std::byte* output,
                      FunctionRef<void()> write_ngrams) {
   backend_.lend_scratch({});
-  if (task.work != Work::kModel) return replay(task, 0, [&] { queue_mtp(task, inputs, output); });
+  if (task.work != Work::kModel)
+    return replay(task, task.is_begun ? Part::kRest : Part::kWhole, [&] { queue_mtp(task, inputs, output); });
 
   const Inputs layout(config_, task.rows, nullptr);
   const int split = early_layers();
-  const auto queue = [&](int begin, int end, std::int64_t first_byte, std::int64_t end_byte) {
-    replay(task, begin, [&] {
+  const auto queue = [&](Part part, int begin, int end, std::int64_t first_byte, std::int64_t end_byte) {
+    replay(task, part, [&] {
       if (first_byte < end_byte)
         backend_.upload(decode_.inputs + first_byte, inputs + first_byte, end_byte - first_byte);
       queue_layers(task, begin, end, output);
     });
   };
-  if (split > 0) {
-    queue(0, split, 0, layout.common_bytes);
+  if (split > 0 && !task.is_begun) {
+    queue(Part::kStart, 0, split, 0, layout.common_bytes);
     backend_.flush();
   }
   try {
@@ -87,25 +93,57 @@ void Network::decode(const Task& task, const std::byte* inputs, std::byte* outpu
     backend_.finish();
     throw;
   }
-  queue(split, static_cast<int>(config_.layers.size()), split > 0 ? layout.common_bytes : 0, layout.bytes);
+  queue(Part::kRest, split, static_cast<int>(config_.layers.size()), split > 0 ? layout.common_bytes : 0,
+        layout.bytes);
+}
+
+void Network::look_ahead(const Task& next, LookaheadInputs inputs) {
+  const ops::Step rows{.kind = ops::RowKind::kDecode, .size = next.rows};
+  const Inputs on_device(config_, next.rows, decode_.inputs);
+  inputs.embed.drawn = inputs.draw.drawn = decode_.drawn;
+  // After the mark, the device reads nothing that the host may change.
+  replay({.rows = next.rows}, Part::kDraw, [&] {
+    backend_.upload(decode_.inputs, inputs.positions, on_device.position_bytes);
+    backend_.run(rows, inputs.draw);
+  });
+  backend_.mark();
+
+  const bool is_model = next.work == Work::kModel;
+  inputs.embed.copies = is_model ? config_.hc_count : 1;
+  inputs.embed.output = is_model ? on_device.residual : decode_.block_output;
+  replay(next, Part::kDrawnStart, [&] {
+    backend_.run(rows, inputs.embed);
+    if (is_model) return queue_layers(next, 0, early_layers(), nullptr);
+    Forward step = forward(decode_, rows);
+    step.run_mtp_attention(next.rows);
+    if (next.kv_rows > 0) step.accept_drafts(next.rows - next.kv_rows);
+  });
 }
 
 /// Offloaded experts are left out, since their prefetches run from one layer into the next.
 int Network::early_layers() const {
-  const bool overlaps = !backend_.is_host() && experts_ == nullptr && config_.is_first();
-  return overlaps && config_.ngrams.present() ? config_.ngrams.layer : 0;
+  // These take about as long as the host needs between two steps.
+  constexpr int kWithoutNgrams = 2;
+  if (backend_.is_host() || experts_ != nullptr || dense_ != nullptr || !config_.is_first()) return 0;
+  if (config_.ngrams.present()) return config_.ngrams.layer;
+  return std::min(kWithoutNgrams, static_cast<int>(config_.layers.size()) - 1);
 }
 
-void Network::replay(const Task& task, int first_layer, FunctionRef<void()> queue) {
+void Network::replay(const Task& task, Part part, FunctionRef<void()> queue) {
   if (dense_ != nullptr && task.work == Work::kModel) return queue();
   const ExpertSource* experts = task.work == Work::kModel       ? experts_
                                 : task.work == Work::kMtpLogits ? mtp_experts_
                                                                 : nullptr;
-  const int variant = experts != nullptr ? experts->graph_variant(task.rows - task.kv_rows) : 0;
-  // This is all that tells the graphs apart. Sequences and positions reach the ops through an upload.
-  backend_.replay(graph_key({task.rows, static_cast<int>(task.work), task.head_halvings, task.kv_rows,
-                             (task.is_one_run ? 1 : 0) + (clock_.running() ? 2 : 0), first_layer, variant}),
-                  queue);
+  const GraphKey key{.rows = static_cast<std::uint16_t>(task.rows),
+                     .kv_rows = static_cast<std::uint16_t>(task.kv_rows),
+                     .work = task.work,
+                     .part = static_cast<std::uint8_t>(part),
+                     .expert_variant = experts != nullptr ? experts->graph_variant(task.rows - task.kv_rows)
+                                                          : std::uint8_t{0},
+                     .head_halvings = static_cast<std::uint8_t>(task.head_halvings),
+                     .is_one_run = task.is_one_run,
+                     .is_timed = clock_.running()};
+  backend_.replay(std::bit_cast<std::uint64_t>(key), queue);
 }
 
 void Network::queue_layers(const Task& task, int begin, int end, std::byte* output) {
@@ -123,10 +161,14 @@ void Network::queue_layers(const Task& task, int begin, int end, std::byte* outp
 }
 
 void Network::queue_mtp(const Task& task, const std::byte* inputs, std::byte* output) {
-  backend_.upload(decode_.inputs, inputs, Inputs(config_, task.rows, nullptr).one_stream_bytes);
-  upload_mtp_embeddings(backend_, config_, task.rows, inputs, decode_);
   Forward step = forward(decode_, {.kind = ops::RowKind::kDecode, .size = task.rows});
-  step.run_mtp_attention(task.rows);
+  if (task.is_begun) {
+    step.resume_mtp();
+  } else {
+    backend_.upload(decode_.inputs, inputs, Inputs(config_, task.rows, nullptr).position_bytes);
+    upload_mtp_embeddings(backend_, config_, task.rows, inputs, decode_);
+    step.run_mtp_attention(task.rows);
+  }
   if (task.work == Work::kMtpKv) return;
   const int vocabulary = draft_vocabulary(config_.vocabulary, task.head_halvings);
   step.run_mtp_head(task.kv_rows, mtp_experts_, vocabulary);
@@ -138,8 +180,8 @@ void Network::queue_top_logits(int rows, int vocabulary, std::byte* output) {
                ops::TopLogits{vocabulary, decode_.logits, reinterpret_cast<ops::TokenLogit*>(output)});
 }
 
-void Network::commit(int sequence, int drafts) {
-  const ops::CommitDrafts op = state_.commit(sequence);
+void Network::commit(int sequence, int drafts, int first_layer) {
+  const ops::CommitDrafts op = state_.commit(sequence, first_layer);
   if (drafts > 0 && op.heads > 0) backend_.run({.kind = ops::RowKind::kDecode, .size = drafts}, op);
 }
 

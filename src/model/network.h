@@ -46,6 +46,15 @@ class Network {
     int head_halvings = 0;    ///< For kMtpLogits, as `draft_vocabulary` takes it.
     int kv_rows = 0;          ///< For kMtpLogits, how many of the first rows go only as far as in kMtpKv.
     bool is_one_run = false;  ///< For kModel, as in ops::Step.
+    bool is_begun =
+        false;  ///< Whether `look_ahead` has run its start, so that only n-grams are left to upload.
+  };
+
+  /// The staging memory of `look_ahead`. It must be the same in every call for one kind of work.
+  struct LookaheadInputs {
+    const std::byte* positions = nullptr;  ///< Inputs, as far as Inputs::position_bytes.
+    ops::DrawTokens draw;                  ///< The network sets where tokens and embeddings go on the device.
+    ops::EmbedTokens embed;
   };
 
   /// The file, the config and the back end outlive it, and the back end serves no other network.
@@ -62,20 +71,27 @@ class Network {
   /// For kModel, `write_ngrams` completes the inputs. It is called as late as can be, so that the device may
   /// run the layers before the n-grams' meanwhile.
   void decode(const Task& task, const std::byte* inputs, std::byte* output, FunctionRef<void()> write_ngrams);
+  /// Draws a token from each row of the last `decode`, calls Backend::mark, and begins the next task with
+  /// those tokens. That takes kModel through the early layers. It takes kMtpLogits through the attention, and
+  /// then keeps the last accepted row of each run. The logits stay as they are.
+  void look_ahead(const Task& next, LookaheadInputs inputs);
+  /// The layers that the device runs while the host samples, or reads n-gram rows.
+  [[nodiscard]] int early_layers() const;
   /// Where the last `decode` left a row's logits, in device memory.
   [[nodiscard]] const float* decode_logits(int row) const {
     return decode_.logits + std::int64_t{row} * config_.vocabulary;
   }
-  /// Takes the first `drafts` drafts of the sequence's last run into its state.
-  void commit(int sequence, int drafts);
+  /// Takes the first `drafts` drafts of the sequence's last run into its state, from `first_layer` on.
+  void commit(int sequence, int drafts, int first_layer = 0);
 
   [[nodiscard]] const State& state() const { return state_; }
   PhaseClock& clock() { return clock_; }
 
  private:
-  /// The layers that the device runs during `write_ngrams`.
-  [[nodiscard]] int early_layers() const;
-  void replay(const Task& task, int first_layer, FunctionRef<void()> queue);
+  /// A task may have a graph for each of these.
+  enum class Part : std::uint8_t { kDraw, kDrawnStart, kStart, kRest, kWhole };
+
+  void replay(const Task& task, Part part, FunctionRef<void()> queue);
   void queue_layers(const Task& task, int begin, int end, std::byte* output);
   void queue_mtp(const Task& task, const std::byte* inputs, std::byte* output);
   void queue_top_logits(int rows, int vocabulary, std::byte* output);

@@ -13,6 +13,7 @@
 #include "ops/draft.h"
 #include "ops/experts.h"
 #include "ops/linear.h"
+#include "ops/lookahead.h"
 #include "ops/residual.h"
 #include "ops/sampling.h"
 #include "ops/step.h"
@@ -98,6 +99,10 @@ class Backend {
   virtual void flush() {}
   /// Waits for everything called so far.
   virtual void finish() = 0;
+  /// Notes a place among the calls, outside `replay`.
+  virtual void mark() {}
+  /// As `flush`, and then waits for all that was called before the last `mark`.
+  virtual void await_mark() {}
 
   /// Has the effect of `work()`, which calls only ops and copies of staging memory, with the same arguments
   /// whenever `key` is the same. A GPU records it once and replays the recording.
@@ -117,6 +122,9 @@ class Backend {
   virtual void run(const Step& step, const KeepRows& op) = 0;
   virtual void run(const Step& step, const JoinDraft& op) = 0;
   virtual void run(const Step& step, const TopLogits& op) = 0;
+  virtual void run(const Step& step, const DrawTokens& op) = 0;
+  virtual void run(const Step& step, const EmbedTokens& op) = 0;
+  virtual void run(const Step& step, const AcceptDrafts& op) = 0;
   virtual void run(const Step& step, const LayerNorm& op) = 0;
   virtual void run(const Step& step, const Gelu& op) = 0;
   virtual void run(const Step& step, const AttendImage& op) = 0;

@@ -47,8 +47,8 @@ void add_product_checks(std::vector<Check>& checks, ops::RowKind kind, const Wor
 void add_residual_checks(std::vector<Check>& checks, ops::RowKind kind, const Workload& workload);
 void add_attention_checks(std::vector<Check>& checks, ops::RowKind kind, const Workload& workload);
 
-/// Adds the checks of ops/sampling.h.
-void add_sampling_checks(std::vector<Check>& checks);
+/// Adds the checks of ops/sampling.h and ops/lookahead.h.
+void add_sampling_checks(std::vector<Check>& checks, const Workload& workload);
 /// Adds those of ops/vision.h.
 void add_vision_checks(std::vector<Check>& checks);
 /// Adds those of ops/exact_expert.h.

@@ -23,7 +23,7 @@ std::vector<Check> checks_for(const Workload& workload) {
     for (const ops::RowKind kind : {ops::RowKind::kDecode, ops::RowKind::kPrefill})
       add(checks, kind, workload);
   }
-  add_sampling_checks(checks);
+  add_sampling_checks(checks, workload);
   if (workload.sees_images) add_vision_checks(checks);
   add_exact_checks(checks, workload);
   if (workload.caches_experts) add_offload_checks(checks);
@@ -63,6 +63,7 @@ int run_checks(const std::shared_ptr<ops::Backend>& backend, std::ostream& repor
   const std::vector<Check> checks = checks_for({.types = types,
                                                 .expert_types = types,
                                                 .hyper_connection_types = types,
+                                                .embedding_types = types,
                                                 .selects_blocks = true,
                                                 .mixes_ngrams = true,
                                                 .drafts = true,

@@ -12,6 +12,7 @@ struct Workload {
   std::set<quant::Type> types;                   ///< Of all its matrices.
   std::set<quant::Type> expert_types;            ///< Of the routed experts.
   std::set<quant::Type> hyper_connection_types;  ///< Of the hyper-connections.
+  std::set<quant::Type> embedding_types;         ///< Of the embeddings, if the device looks ahead.
   ops::KvFormat kv_format = ops::KvFormat::kF16;
   bool selects_blocks = false;
   bool mixes_ngrams = false;

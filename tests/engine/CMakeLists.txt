@@ -9,7 +9,7 @@ varve_test(engine SOURCES ${sources} USES varve_engine_test_support)
 # accuracy/ runs whole models, which is too slow under the sanitizers. On the simulated GPU it takes minutes.
 file(GLOB_RECURSE on_devices CONFIGURE_DEPENDS accuracy/*.cpp)
 set(on_simulator ${on_devices})
-set(simulator_tests "/(simulator|offload|cpu_expert_worker)_test\\.cpp$")
+set(simulator_tests "/(simulator|lookahead|offload|cpu_expert_worker)_test\\.cpp$")
 list(FILTER on_devices EXCLUDE REGEX ${simulator_tests})
 list(FILTER on_simulator INCLUDE REGEX ${simulator_tests})
 varve_test(accuracy COST 10 SOURCES ${on_devices} USES varve_engine_test_support varve_gpu)

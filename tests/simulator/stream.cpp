@@ -79,6 +79,7 @@ ops::Buffer Stream::pin(std::span<std::byte> host) {
 // Kernels that are launched aside run at once, as all do.
 void Stream::fork() {}
 void Stream::join() {}
+void Stream::mark() {}
 
 void Stream::follow(Stream& other) {
   ++epoch_;
@@ -90,6 +91,8 @@ void Stream::flush() {
   if (state_->recording != nullptr) lanes::fail("a stream was flushed during a recording");
   simulated_gpu.unflushed -= std::exchange(state_->unflushed, 0);
 }
+
+void Stream::await_mark() { flush(); }
 
 bool Stream::is_idle() {
   flush();

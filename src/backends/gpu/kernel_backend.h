@@ -38,6 +38,8 @@ class KernelBackend : public ops::Backend {
   }
   void flush() override { context_.stream.flush(); }
   void finish() override { context_.stream.finish(); }
+  void mark() override { context_.stream.mark(); }
+  void await_mark() override { context_.stream.await_mark(); }
 
   void replay(std::uint64_t key, FunctionRef<void()> work) override;
 
@@ -55,6 +57,9 @@ class KernelBackend : public ops::Backend {
   void run(const ops::Step& step, const ops::KeepRows& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::JoinDraft& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::TopLogits& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::DrawTokens& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::EmbedTokens& op) override { start(step, op); }
+  void run(const ops::Step& step, const ops::AcceptDrafts& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::LayerNorm& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::Gelu& op) override { start(step, op); }
   void run(const ops::Step& step, const ops::AttendImage& op) override { start(step, op); }

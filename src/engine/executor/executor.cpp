@@ -26,7 +26,7 @@ StepResult Executor::decode(std::vector<BatchEntry> batch, std::chrono::duration
     inputs_.push_back(input_of(entry));
     first_rows.push_back(first_rows.back() + entry.input.size());
   }
-  runner_.decode(inputs_);
+  runner_.decode(inputs_, sequel_of_step(batch, step.entries));
 
   const auto deadline = Clock::now() + std::chrono::ceil<Clock::duration>(mask_patience);
   runner_.pipeline().first().threads().try_each(std::ssize(batch), [&](std::int64_t index) {
@@ -60,13 +60,48 @@ void Executor::add_mtp_drafts(std::span<BatchEntry> batch, const DraftRule& rule
       if (entry.mtp_drafts > 0) inputs_.push_back(input_of(entry));
     }
     if (inputs_.empty()) return;
-    runner_.draft(inputs_, halvings);
+    runner_.draft(inputs_, halvings, sequel_of_draft(batch));
     int row = 0;
     for (std::size_t index = 0; index < batch.size(); ++index) {
       if (batch[index].mtp_drafts > 0)
         add_draft(batch[index], runner_.top_logits(row++), rule, results[index]);
     }
   }
+}
+
+/// The next step is likely to get its drafts where this one did. Prompt lookup is the host's own work.
+Sequel Executor::sequel_of_step(std::span<const BatchEntry> batch, std::span<const EntryResult> results) {
+  const bool has_mtp_drafts = results[0].chain.size > 0;
+  draw_rules_.clear();
+  for (std::size_t index = 0; index < batch.size(); ++index) {
+    const BatchEntry& entry = batch[index];
+    const bool is_alike = has_mtp_drafts ? results[index].chain.size > 0 : entry.drafts == 0;
+    const bool has_prompt_rows = entry.input.size() > entry.drafts + 1 || entry.sampler == nullptr;
+    if (runner_.lookahead() == nullptr || !is_alike || has_prompt_rows) return {};
+    for (int drafts = 0; drafts <= entry.drafts; ++drafts) add_draw_rule(entry, drafts);
+  }
+  return {has_mtp_drafts ? model::Network::Work::kMtpLogits : model::Network::Work::kModel, draw_rules_};
+}
+
+Sequel Executor::sequel_of_draft(std::span<const BatchEntry> batch) {
+  draw_rules_.clear();
+  for (const BatchEntry& entry : batch) {
+    if (runner_.lookahead() == nullptr || entry.mtp_drafts == 1) return {};
+    if (entry.mtp_drafts > 0) add_draw_rule(entry, entry.drafts);
+  }
+  return {model::Network::Work::kMtpLogits, draw_rules_};
+}
+
+/// The rule is for the token that follows the entry's first `drafts` drafts.
+void Executor::add_draw_rule(const BatchEntry& entry, int drafts) {
+  const std::span<const Token> all = entry.input.tokens().last(entry.drafts);
+  ops::DrawRule& rule = draw_rules_.emplace_back(
+      entry.sampler->draw_rule(runner_.length(entry.sequence) + entry.input.size() - entry.drafts + drafts,
+                               runner_.lookahead()->counts(entry.sequence)));
+  rule.sequence = entry.sequence;
+  rule.draft_count = drafts;
+  std::ranges::copy(all.first(drafts), rule.drafts);
+  if (drafts < entry.drafts) rule.next_draft = all[drafts];
 }
 
 void Executor::add_draft(BatchEntry& entry, std::span<const ops::TokenLogit> top, const DraftRule& rule,

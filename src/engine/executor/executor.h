@@ -72,6 +72,9 @@ class Executor {
 
  private:
   void add_mtp_drafts(std::span<BatchEntry> batch, const DraftRule& rule, std::span<EntryResult> results);
+  Sequel sequel_of_step(std::span<const BatchEntry> batch, std::span<const EntryResult> results);
+  Sequel sequel_of_draft(std::span<const BatchEntry> batch);
+  void add_draw_rule(const BatchEntry& entry, int drafts);
   void add_draft(BatchEntry& entry, std::span<const ops::TokenLogit> top, const DraftRule& rule,
                  EntryResult& result) const;
   void sample(const BatchEntry& entry, int first_row, TokenSampler::Deadline deadline, EntryResult& result);
@@ -79,6 +82,7 @@ class Executor {
 
   ModelRunner& runner_;
   std::vector<SequenceInput> inputs_;
+  std::vector<ops::DrawRule> draw_rules_;
   std::mutex downloading_;  ///< Entries are sampled in parallel, and a device takes one caller at a time.
 };
 

@@ -26,6 +26,9 @@ selftest::Workload workload_of(const gguf::ModelFile& file, const StageLayout& l
       if (read.down.present()) workload.hyper_connection_types.insert({read.down.type, read.up.type});
     }
   }
+  for (const model::Table& table : {weights.tensors().embedding, weights.tensors().mtp.embedding}) {
+    if (layout.placement.looks_ahead && table.rows > 0) workload.embedding_types.insert(table.type);
+  }
   return workload;
 }
 

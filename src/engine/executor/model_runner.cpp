@@ -9,12 +9,17 @@
 
 namespace varve::engine {
 
+using Work = model::Network::Work;
+
 ModelRunner::ModelRunner(const gguf::ModelFile& file, model::ModelConfig config,
                          std::vector<std::unique_ptr<Stage>> stages)
     : config_(std::move(config)),
       pipeline_(std::move(stages)),
       capacity_(pipeline_[0].layout().capacity),
       staging_(file, config_, pipeline_),
+      lookahead_(pipeline_[0].layout().placement.looks_ahead
+                     ? Lookahead::make(file, pipeline_.first(), staging_.top_logits(1).data())
+                     : nullptr),
       pages_(pipeline_, capacity_.pages(), pipeline_[0].layout().placement.cache_ram) {
   for (int index = 0; index < capacity_.sequences; ++index) sequences_.emplace_back(index, pages_);
 }
@@ -38,7 +43,7 @@ void ModelRunner::reserve(int sequence, int size) {
               Error::Kind::kContextFull);
 }
 
-void ModelRunner::decode(std::span<const SequenceInput> inputs) {
+void ModelRunner::decode(std::span<const SequenceInput> inputs, const Sequel& sequel) {
   runs_.clear();
   int rows = 0;
   for (const SequenceInput& input : inputs) {
@@ -51,27 +56,78 @@ void ModelRunner::decode(std::span<const SequenceInput> inputs) {
     if (own.length() - own.mtp_length > ops::kMaxDecodeRun) catch_up_mtp(input.sequence, begin);
     // If every row counts as a draft, a GPU updates the state while it waits for the next step's projections.
     const int drafts = pipeline_.backend().is_host() ? input.drafts : size;
-    runs_.push_back(
-        {input.sequence, own.tokens, size, drafts, own.images, std::exchange(own.uncommitted, drafts)});
+    runs_.push_back({input.sequence, own.tokens, size, drafts, own.images});
     rows += size;
   }
+  const model::Network::Task task =
+      adopt_lookahead(Work::kModel)
+          .value_or(model::Network::Task{.rows = rows, .is_one_run = inputs.size() == 1});
+  for (model::Run& run : runs_)
+    run.uncommitted = std::exchange(sequences_[run.sequence].uncommitted, run.drafts);
 
   const PoolUsage usage{pages_.extent(), lowest_sequence(inputs[0].sequence)};
-  const model::Network::Task task{.rows = rows, .is_one_run = inputs.size() == 1};
-  Stage::Input activations = staging_.write_decode(runs_, rows);
+  if (!task.is_begun) staging_.write_decode(runs_, rows);
+  Stage::Input activations = staging_.decode_inputs(rows);
   for (const auto& stage : pipeline_.stages()) {
-    const Stage::Output output = stage.get() == &pipeline_.last()
-                                     ? std::as_writable_bytes(staging_.top_logits(rows))
-                                     : staging_.between_stages(rows);
+    const bool is_last = stage.get() == &pipeline_.last();
+    const Stage::Output output =
+        is_last ? std::as_writable_bytes(staging_.top_logits(rows)) : staging_.between_stages(rows);
     if (stage == pipeline_.stages().front()) {
       pipeline_.first().decode(task, usage, activations, output,
                                [&] { staging_.write_decode_ngrams(runs_, rows); });
     } else {
       stage->decode(task, usage, activations, output);
     }
-    stage->finish();
+    is_last ? finish_step(Work::kModel, sequel) : stage->finish();
     activations = output;
   }
+}
+
+std::optional<model::Network::Task> ModelRunner::adopt_lookahead(Work work) {
+  const std::optional task = lookahead_ ? lookahead_->adopt(work, runs_) : std::nullopt;
+  drop_lookahead();
+  return task;
+}
+
+/// The early layers have taken the last run into their state, so the other layers follow suit.
+void ModelRunner::drop_lookahead() {
+  if (!lookahead_) return;
+  model::Network& network = pipeline_.first().network();
+  for (const int sequence : lookahead_->drop())
+    network.commit(sequence, std::exchange(sequences_[sequence].uncommitted, 0), network.early_layers());
+}
+
+/// Returns nothing if the sequence is not ready for the next work.
+std::optional<ops::Row> ModelRunner::first_row_of_sequel(const model::Run& run, Work done, Work next) const {
+  const Sequence& own = sequences_[run.sequence];
+  const int end = static_cast<int>(run.tokens.size());
+  if (done == Work::kMtpLogits) return ops::Row{run.sequence, end, 1};
+  if (next == Work::kMtpLogits) {
+    if (own.mtp_length != run.first_position()) return std::nullopt;
+    return ops::Row{run.sequence, run.first_position(), run.size};
+  }
+  const bool has_room = end < std::min(capacity_.context, own.mapped_pages() * ops::kPageTokens);
+  const bool mtp_must_catch_up = config_.mtp && end - own.mtp_length >= ops::kMaxDecodeRun;
+  if (run.size > 1 || !has_room || mtp_must_catch_up) return std::nullopt;
+  return ops::Row{.sequence = run.sequence, .position = end, .run = 1, .drafts = 1, .uncommitted = 1};
+}
+
+void ModelRunner::finish_step(Work done, const Sequel& sequel) {
+  const bool is_model = sequel.work == Work::kModel;
+  if (sequel.rules.empty() || (is_model && !lookahead_->should_begin_step()))
+    return pipeline_.last().finish();
+  std::vector<Lookahead::NextRun> next;
+  for (const model::Run& run : runs_) {
+    const std::optional<ops::Row> first = first_row_of_sequel(run, done, sequel.work);
+    if (!first) return pipeline_.last().finish();
+    next.push_back({*first, run.images});
+  }
+  const auto rows = static_cast<int>(sequel.rules.size());
+  lookahead_->begin({.work = sequel.work,
+                     .rows = rows,
+                     .kv_rows = rows - static_cast<int>(next.size()),
+                     .is_one_run = is_model && next.size() == 1},
+                    next, sequel.rules);
 }
 
 void ModelRunner::commit(const SequenceInput& input, int accepted) {
@@ -79,59 +135,59 @@ void ModelRunner::commit(const SequenceInput& input, int accepted) {
   sequences_[input.sequence].uncommitted -= input.drafts - accepted;
 }
 
-void ModelRunner::catch_up_state(int sequence) {
-  const int drafts = std::exchange(sequences_[sequence].uncommitted, 0);
-  if (drafts == 0) return;
-  for (const auto& stage : pipeline_.stages()) stage->commit(sequence, drafts);
+void ModelRunner::catch_up(int sequence) {
+  drop_lookahead();
+  if (const int drafts = std::exchange(sequences_[sequence].uncommitted, 0); drafts > 0) {
+    for (const auto& stage : pipeline_.stages()) stage->commit(sequence, drafts);
+  }
+  catch_up_mtp(sequence, length(sequence) - 1);
 }
 
-void ModelRunner::run_mtp(const model::Network::Task& task, std::span<const model::Run> runs) {
-  const auto logit_rows = static_cast<int>(task.work == model::Network::Work::kMtpLogits ? runs.size() : 0);
-  pipeline_.last().decode(task, {}, staging_.write_mtp(runs, task.rows),
+void ModelRunner::queue_mtp(const model::Network::Task& task, std::span<const model::Run> runs) {
+  drop_lookahead();
+  const auto logit_rows = static_cast<int>(task.work == Work::kMtpLogits ? runs.size() : 0);
+  pipeline_.last().decode(task, {}, task.is_begun ? Stage::Input() : staging_.write_mtp(runs, task.rows),
                           std::as_writable_bytes(staging_.top_logits(logit_rows)));
+}
+
+void ModelRunner::store_mtp(std::span<const model::Run> runs) {
+  int rows = 0;
+  for (const model::Run& run : runs) rows += run.size;
+  if (rows == 0) return;
+  queue_mtp({Work::kMtpKv, rows}, runs);
   pipeline_.last().finish();
 }
 
-void ModelRunner::store_mtp(const model::Run& run) {
-  run_mtp({model::Network::Work::kMtpKv, run.size}, {&run, 1});
-}
-
-/// The rows that the MTP block lacks of the sequence's first `positions`. Their count may be 0 or less.
-model::Run ModelRunner::mtp_run(int sequence, int positions) const {
-  const Sequence& own = sequences_[sequence];
-  return {sequence, std::span(own.tokens).subspan(1, positions), positions - own.mtp_length, 0, own.images};
-}
-
+/// Gives the MTP block the sequence's first `positions`. Each needs the token after it.
 void ModelRunner::catch_up_mtp(int sequence, int positions) {
-  if (!config_.mtp || sequences_[sequence].mtp_length >= positions) return;
-  store_mtp(mtp_run(sequence, positions));
-  sequences_[sequence].mtp_length = positions;
+  Sequence& own = sequences_[sequence];
+  if (!config_.mtp || own.mtp_length >= positions) return;
+  const model::Run run{sequence, std::span(own.tokens).subspan(1, positions), positions - own.mtp_length, 0,
+                       own.images};
+  store_mtp({&run, 1});
+  own.mtp_length = positions;
 }
 
-/// Gives the MTP block all positions of these sequences but their last, in as few steps as hold the rows.
-void ModelRunner::catch_up_mtp(std::span<const SequenceInput> inputs) {
-  runs_.clear();
+/// Takes as few steps as hold the rows, and leaves each run with its last row.
+void ModelRunner::store_all_but_last_rows(std::span<model::Run> runs) {
+  std::vector<model::Run> earlier;
   int rows = 0;
-  const auto flush = [&] {
-    if (rows > 0) run_mtp({model::Network::Work::kMtpKv, std::exchange(rows, 0)}, runs_);
-    runs_.clear();
-  };
-  for (const SequenceInput& input : inputs) {
-    const model::Run run = mtp_run(input.sequence, length(input.sequence) - 1);
-    if (rows + run.size > capacity_.decode_rows()) flush();
-    if (run.size > 0) rows += runs_.emplace_back(run).size;
+  for (model::Run& run : runs) {
+    const int size = std::exchange(run.size, 1) - 1;
+    if (rows + size > capacity_.decode_rows()) {
+      store_mtp(std::exchange(earlier, {}));
+      rows = 0;
+    }
+    if (size > 0)
+      earlier.push_back({run.sequence, run.tokens.first(run.tokens.size() - 1), size, 0, run.images});
+    rows += size;
   }
-  flush();
+  store_mtp(earlier);
 }
 
-void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings) {
+void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings, const Sequel& sequel) {
   for (const SequenceInput& input : inputs)
     reserve(input.sequence, length(input.sequence) + static_cast<int>(input.tokens.size()));
-  // The rows of a lone sequence end with the draft's, so one step serves both.
-  const int first = inputs[0].sequence;
-  const int earlier_rows = inputs.size() == 1 ? std::max(mtp_run(first, length(first) - 1).size, 0) : 0;
-  if (earlier_rows == 0) catch_up_mtp(inputs);
-  for (const SequenceInput& input : inputs) sequences_[input.sequence].mtp_length = length(input.sequence);
   // A run is a view of its sequence's tokens, so the inputs are appended for the time of this call.
   const auto resize = [&](int sign) {
     for (const SequenceInput& input : inputs)
@@ -141,16 +197,24 @@ void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings
   const boost::scope::scope_exit take_back([&] { resize(-1); });
   runs_.clear();
   for (const SequenceInput& input : inputs) {
-    const std::span<Token> tokens = sequences_[input.sequence].tokens;
-    std::ranges::copy(input.tokens, tokens.last(input.tokens.size()).begin());
-    runs_.push_back(
-        {input.sequence, tokens.subspan(1), earlier_rows + 1, 0, sequences_[input.sequence].images});
+    Sequence& own = sequences_[input.sequence];
+    std::ranges::copy(input.tokens, std::span(own.tokens).last(input.tokens.size()).begin());
+    // The draft's row follows those that the block still lacks.
+    const int known = own.length() - static_cast<int>(input.tokens.size());
+    const int size = std::max(known - std::exchange(own.mtp_length, known), 1);
+    runs_.push_back({input.sequence, std::span(own.tokens).subspan(1), size, 0, own.images});
   }
-  run_mtp({.work = model::Network::Work::kMtpLogits,
-           .rows = earlier_rows + static_cast<int>(runs_.size()),
-           .head_halvings = head_halvings,
-           .kv_rows = earlier_rows},
-          runs_);
+
+  std::optional<model::Network::Task> task = adopt_lookahead(Work::kMtpLogits);
+  if (!task) {
+    // The head takes a step's last rows, so only a lone sequence's earlier rows can be in the same step.
+    if (runs_.size() > 1) store_all_but_last_rows(runs_);
+    const int kv_rows = runs_[0].size - 1;
+    task = {.work = Work::kMtpLogits, .rows = kv_rows + static_cast<int>(runs_.size()), .kv_rows = kv_rows};
+  }
+  task->head_halvings = head_halvings;
+  queue_mtp(*task, runs_);
+  finish_step(Work::kMtpLogits, sequel);
 }
 
 std::span<const ops::TokenLogit> ModelRunner::top_logits(int row) const {
@@ -175,8 +239,7 @@ CheckpointRef ModelRunner::save(int sequence) {
   if (own.length() == 0 || !own.reserve(own.length())) return nullptr;
   const std::shared_ptr<Checkpoint> checkpoint = pages_.allocate_checkpoint();
   if (!checkpoint) return nullptr;
-  catch_up_state(sequence);
-  catch_up_mtp(sequence, own.length() - 1);
+  catch_up(sequence);
   own.copy_state(*checkpoint, {0, pipeline_.slot_bytes()});
   own.seal(*checkpoint, own.length());
   return checkpoint;
@@ -184,6 +247,7 @@ CheckpointRef ModelRunner::save(int sequence) {
 
 bool ModelRunner::restore(int sequence, const Checkpoint* checkpoint) {
   sequences_[sequence].clear();
+  drop_lookahead();
   if (pipeline_.caches_experts()) {
     // On the GPU, other chats' pages would take the place of cached experts.
     pages_.swap_out_idle(checkpoint != nullptr ? checkpoint->pages : std::span<const KvPageRef>());

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/executor/lookahead.h"
 #include "engine/executor/staging.h"
 #include "engine/kv/sequence.h"
 
@@ -14,6 +16,14 @@ struct SequenceInput {
   int sequence = 0;
   std::span<const Token> tokens;
   int drafts = 0;  ///< How many of the last tokens are drafts.
+};
+
+/// What is likely to follow a step, for the Lookahead to begin.
+struct Sequel {
+  /// kModel follows a step with one row for each sequence. kMtpLogits follows a `draft`, or the step after
+  /// one.
+  model::Network::Work work = model::Network::Work::kModel;
+  std::span<const ops::DrawRule> rules;  ///< One for each row with logits. Without any, nothing is begun.
 };
 
 /// A loaded model and its sequences. It runs decode steps and leaves their logits on the device; PrefillBatch
@@ -37,16 +47,18 @@ class ModelRunner {
   Staging& staging() { return staging_; }
   /// Returns the first stage's offloader, or null if that has no expert cache.
   Offloader* offloader() { return pipeline_.first().offloader(); }
+  /// Returns null unless the placement asks for one, and the system has pinned its memory.
+  Lookahead* lookahead() { return lookahead_.get(); }
 
   /// Runs one decode step for distinct sequences, with a row for each token. Each input that has drafts must
   /// then be committed.
-  void decode(std::span<const SequenceInput> inputs);
+  void decode(std::span<const SequenceInput> inputs, const Sequel& sequel = {});
   /// Keeps the first `accepted` of the input's drafts, and forgets the others.
   void commit(const SequenceInput& input, int accepted);
   /// Runs the MTP block, with a row for the token after each input. The tokens do not join their sequences.
   /// An input is first the sequence's next token alone, and then longer by one draft in each call.
   /// With `head_halvings`, only the top logits may be read.
-  void draft(std::span<const SequenceInput> inputs, int head_halvings = 0);
+  void draft(std::span<const SequenceInput> inputs, int head_halvings = 0, const Sequel& sequel = {});
 
   /// The largest logits of a row of the last `decode` or `draft`.
   [[nodiscard]] std::span<const ops::TokenLogit> top_logits(int row) const;
@@ -65,19 +77,25 @@ class ModelRunner {
 
   /// Throws if there is no room.
   void reserve(int sequence, int size);
-  /// Takes the last tokens from the draft log into the state. A decode step does that by itself.
-  void catch_up_state(int sequence);
-  /// Gives the MTP block the sequence's first `positions`. Each needs the token after it.
-  void catch_up_mtp(int sequence, int positions);
-  /// Stores the MTP block's keys and values for a run whose hidden states are still kept.
-  void store_mtp(const model::Run& run);
+  /// Brings the sequence's state slot up to date: the last tokens leave the draft log, and the MTP block gets
+  /// all positions but the last. Decode steps put both off.
+  void catch_up(int sequence);
+  /// Stores the MTP block's keys and values for runs whose hidden states are still kept.
+  void store_mtp(std::span<const model::Run> runs);
   /// What a prefill of the sequence must leave alone. That includes some pages for the others to grow into.
   [[nodiscard]] PoolUsage usage_during_prefill(int sequence) const;
 
  private:
-  [[nodiscard]] model::Run mtp_run(int sequence, int positions) const;
-  void catch_up_mtp(std::span<const SequenceInput> inputs);
-  void run_mtp(const model::Network::Task& task, std::span<const model::Run> runs);
+  void catch_up_mtp(int sequence, int positions);
+  void store_all_but_last_rows(std::span<model::Run> runs);
+  void queue_mtp(const model::Network::Task& task, std::span<const model::Run> runs);
+  /// Returns the rest of what the Lookahead has begun, if that has `runs_`. Otherwise it is dropped.
+  std::optional<model::Network::Task> adopt_lookahead(model::Network::Work work);
+  void drop_lookahead();
+  [[nodiscard]] std::optional<ops::Row> first_row_of_sequel(const model::Run& run, model::Network::Work done,
+                                                            model::Network::Work next) const;
+  /// Waits for the step of `runs_`, and has the device begin the sequel if it can.
+  void finish_step(model::Network::Work done, const Sequel& sequel);
   /// The lowest among `sequence` and the open sequences.
   [[nodiscard]] int lowest_sequence(int sequence) const;
 
@@ -85,6 +103,7 @@ class ModelRunner {
   Pipeline pipeline_;
   model::Capacity capacity_;
   Staging staging_;
+  std::unique_ptr<Lookahead> lookahead_;
   PagePool pages_;
   std::vector<Sequence> sequences_;
   std::vector<model::Run> runs_;

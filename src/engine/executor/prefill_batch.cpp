@@ -38,8 +38,7 @@ PrefillBatch::PrefillBatch(ModelRunner& runner, int sequence, std::span<const To
   for (const auto& stage : pipeline_.stages())
     shape.stage_layers.push_back(static_cast<int>(stage->layout().config.layers.size()));
   tasks_ = plan_tasks(shape);
-  runner.catch_up_state(sequence);
-  runner.catch_up_mtp(sequence, begin_ - 1);
+  runner.catch_up(sequence);
   std::vector<Token>& tokens = runner.sequence(sequence).tokens;
   tokens.insert(tokens.end(), prompt.begin() + begin_, prompt.begin() + ends_.back());
   runner.pages().limit_to(usage_.pages);
@@ -97,8 +96,7 @@ PrefillLogits PrefillBatch::run_as_decode_row() {
   const PrefillLogits logits{begin_,
                              begin_ >= logits_from_ ? runner_.download_logits(0, 1) : std::span<float>()};
   if (checkpoints_[0]) {
-    runner_.catch_up_state(sequence_);
-    runner_.catch_up_mtp(sequence_, begin_);
+    runner_.catch_up(sequence_);
     runner_.sequence(sequence_).copy_state(*checkpoints_[0], {0, pipeline_.slot_bytes()});
   }
   return logits;
@@ -176,8 +174,10 @@ void PrefillBatch::run_layer(const PrefillTask& task, int slot) {
 void PrefillBatch::run_mtp(const PrefillTask& task, int slot) {
   Stage& stage = pipeline_[task.stage];
   const model::Run chunk = run_of(task.chunk);
-  if (const int begin = chunk.first_position(); begin > 0)
-    runner_.store_mtp({sequence_, chunk.tokens.subspan(1, begin), 1, 0, chunk.images});
+  if (const int begin = chunk.first_position(); begin > 0) {
+    const model::Run before{sequence_, chunk.tokens.subspan(1, begin), 1, 0, chunk.images};
+    runner_.store_mtp({&before, 1});
+  }
   const model::Run shifted{sequence_, chunk.tokens.subspan(1), chunk.size - 1, 0, chunk.images};
   stage.prefill_mtp(slot, chunk.size, runner_.staging().write_mtp({&shifted, 1}, chunk.size));
   stage.finish();

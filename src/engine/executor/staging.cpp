@@ -35,12 +35,15 @@ void Staging::for_each_row(std::span<const model::Run> runs, int rows_per_task,
   });
 }
 
-Stage::Input Staging::write_decode(std::span<const model::Run> runs, int rows) {
+void Staging::write_decode(std::span<const model::Run> runs, int rows) {
   const model::Inputs inputs(config_, rows, inputs_.get());
   // A few rows take less time than waking the other threads would.
   for_each_row(runs, ops::kMaxDecodeRun,
                [&](const model::Run& run, int index, int row) { writer_.write(run, index, inputs, row); });
-  return {inputs_.get(), static_cast<std::size_t>(inputs.bytes)};
+}
+
+Stage::Input Staging::decode_inputs(int rows) const {
+  return {inputs_.get(), static_cast<std::size_t>(model::Inputs(config_, rows, nullptr).bytes)};
 }
 
 void Staging::write_decode_ngrams(std::span<const model::Run> runs, int rows) {

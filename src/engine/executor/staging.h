@@ -15,16 +15,17 @@ class Staging {
   Staging(const gguf::ModelFile& file, const model::ModelConfig& config, const Pipeline& pipeline);
 
   /// Each of these writes the first stage's inputs, or a part of them, and returns the bytes to upload.
-  Stage::Input write_decode(std::span<const model::Run> runs, int rows);
   Stage::Input write_chunk(const model::Run& chunk);
   Stage::Input write_ngrams(const model::Run& chunk);
   /// The runs are as InputWriter has them for the MTP block. The inputs are laid out for `rows` rows.
   Stage::Input write_mtp(std::span<const model::Run> runs, int rows);
-  /// Completes what `write_decode` has returned.
+  /// These two write the parts of `decode_inputs`.
+  void write_decode(std::span<const model::Run> runs, int rows);
   void write_decode_ngrams(std::span<const model::Run> runs, int rows);
   /// Asks the system to read the chunk's n-gram rows, so that `write_ngrams` need not wait for the disk.
   void prefetch_ngrams(const model::Run& chunk);
 
+  [[nodiscard]] Stage::Input decode_inputs(int rows) const;
   /// Room for the inputs that one stage gives to the next.
   [[nodiscard]] Stage::Output between_stages(int rows) const;
   [[nodiscard]] std::span<float> logits(int rows) const;

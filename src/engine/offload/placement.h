@@ -18,6 +18,8 @@ struct Placement {
   int layers_in_ram = 0;       ///< The experts of later layers are read from the file.
   std::int64_t cache_ram = 0;  ///< The most host memory that the prefix cache takes.
 
+  bool looks_ahead = false;  ///< Whether the GPU has a Lookahead. It must hold all of the model's weights.
+
   /// Counts from the start of `sublayers_of`.
   struct {
     int offloaded = 0;

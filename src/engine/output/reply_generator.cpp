@@ -69,6 +69,11 @@ Token ReplyGenerator::draft(std::span<const ops::TokenLogit> top, int position,
   return sampler_.draft(top, position, drafts);
 }
 
+ops::DrawRule ReplyGenerator::draw_rule(int position, std::span<std::uint8_t> counts) {
+  update_penalties();
+  return sampler_.draw_rule(position, counts);
+}
+
 bool ReplyGenerator::opens_call(Token token) const {
   return std::cmp_less(token, tokenizer_->size()) && tokenizer_->bytes(token) == text::kCallOpen;
 }

@@ -39,6 +39,7 @@ class ReplyGenerator final : public TokenSampler {
   Token sample(const LogitRow& logits, int position) override;
   [[nodiscard]] bool ends_run() const override { return ended_ || wants_checkpoint_; }
   Token draft(std::span<const ops::TokenLogit> top, int position, std::span<const Token> drafts) override;
+  ops::DrawRule draw_rule(int position, std::span<std::uint8_t> counts) override;
 
   /// Why the reply ends with the last token, if it does.
   [[nodiscard]] std::optional<Reply::Finish> ended() const { return ended_; }

@@ -57,6 +57,7 @@ WeightSizes WeightSizes::of(const model::Weights& weights, const model::ModelCon
   return {weights.bytes() - weights.expert_bytes() - weights.mtp_expert_bytes(),
           ExpertShape::of(weights.experts(), config.feed_forward.used),
           weights.table_bytes(),
+          weights.embedding_bytes(),
           weights.conversion_bytes(),
           weights.mtp_expert_bytes(),
           ExpertShape::of(weights.mtp_experts(), config.mtp ? config.mtp->feed_forward.used : 0),

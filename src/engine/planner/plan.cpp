@@ -11,6 +11,7 @@
 #include "engine/planner/prompt_cache_size.h"
 #include "engine/planner/refusal.h"
 #include "engine/planner/settings.h"
+#include "model/memory/lookahead_memory.h"
 #include "model/memory/workspace.h"
 
 namespace varve::engine {
@@ -101,12 +102,25 @@ void keep_experts_in_ram(const MemoryBudget& budget, Plan& plan) {
   }
 }
 
+/// It gains less than the prompt cache does, so it takes only RAM that is left over.
+void add_lookahead(const MemoryBudget& budget, Plan& plan) {
+  const model::ModelConfig& config = budget.config;
+  const std::int64_t bytes =
+      model::LookaheadMemory(config, plan.capacity, budget.weights.embeddings, nullptr).bytes;
+  plan.placement.looks_ahead = !budget.device.is_host && plan.placement.home == Home::kDevice &&
+                               config.is_first() && config.is_last() && bytes <= plan.spare_ram;
+  if (!plan.placement.looks_ahead) return;
+  plan.host.program += bytes;
+  plan.spare_ram -= bytes;
+}
+
 void spend_the_rest(const MemoryBudget& budget, Plan& plan) {
   if (!budget.device.note.empty()) plan.notes.push_back(budget.device.note);
   if (plan.placement.home == Home::kCached) size_expert_cache(budget, plan);
   if (plan.placement.home != Home::kDevice) keep_experts_in_ram(budget, plan);
   plan.spare_ram = std::max<std::int64_t>(budget.free_ram(plan), 0);
   size_prompt_cache(plan, budget.settings, budget.footprint_of(plan));
+  add_lookahead(budget, plan);
   note_context(plan, budget.settings, budget.config);
 }
 

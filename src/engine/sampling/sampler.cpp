@@ -30,19 +30,6 @@ std::uint64_t random_seed() {
   return std::uniform_int_distribution<std::uint64_t>()(source);
 }
 
-constexpr std::uint64_t kGolden = 0x9E3779B97F4A7C15;
-
-/// Returns the `index`th output of the SplitMix64 generator that starts from `state`.
-std::uint64_t split_mix(std::uint64_t state, std::uint64_t index) {
-  std::uint64_t x = state + (index + 1) * kGolden;
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
-}
-
-/// The result is uniform, and lies strictly between 0 and 1.
-double uniform(std::uint64_t bits) { return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52; }
-
 constexpr std::size_t kBlock = 2 * text::TokenSet::kWordTokens;
 
 /// It has no branch, so that the compiler makes vector code of it.
@@ -120,10 +107,29 @@ std::optional<Token> Sampler::choose_candidate(int position) {
   return draw(position);
 }
 
-float Sampler::penalised(float logit, int count) const {
-  const float presence = presence_is_lifted_ ? 0 : rules_.presence_penalty;
-  logit = logit > 0 ? logit / rules_.repetition_penalty : logit * rules_.repetition_penalty;
-  return count > 0 ? logit - (presence + rules_.frequency_penalty * static_cast<float>(count)) : logit;
+ops::Penalties Sampler::penalties() const {
+  return {presence_is_lifted_ ? 0 : rules_.presence_penalty, rules_.frequency_penalty,
+          rules_.repetition_penalty};
+}
+
+void Sampler::count(Token token) { share_count(token, ++counts_[token]); }
+
+void Sampler::share_count(Token token, int count) {
+  if (!shared_counts_.empty()) shared_counts_[token] = std::min(1 + count, UINT8_MAX);
+}
+
+ops::DrawRule Sampler::draw_rule(int position, std::span<std::uint8_t> counts) {
+  if (std::exchange(shared_counts_, counts).data() != counts.data()) {
+    std::ranges::fill(counts, 0);
+    for (const auto& [token, count] : counts_) share_count(token, count);
+  }
+  const std::uint64_t noise = ops::noise_state(rules_.seed, position);
+  return {.temperature = rules_.temperature > 0 ? rules_.temperature : 1,
+          .top_k = rules_.top_k > 0 ? rules_.top_k : ops::TopLogits::kCount,
+          .top_p = rules_.top_p,
+          .min_p = rules_.min_p,
+          .penalties = penalties(),
+          .noise = {static_cast<std::uint32_t>(noise), static_cast<std::uint32_t>(noise >> 32)}};
 }
 
 /// A whole vocabulary this far below the best token has less than a ten-millionth of its weight.
@@ -138,7 +144,7 @@ void Sampler::gather_from_top(std::span<const ops::TokenLogit> top, text::TokenS
     const auto counted = counts_.find(token);
     const auto drafted = static_cast<int>(std::ranges::count(drafts, token));
     if (counted != counts_.end() || drafted > 0)
-      logit = penalised(logit, drafted + (counted != counts_.end() ? counted->second : 0));
+      logit = penalties().apply(logit, drafted + (counted != counts_.end() ? counted->second : 0));
     for (const TokenBias& entry : std::ranges::equal_range(rules_.logit_bias, token, {}, &TokenBias::token))
       logit += entry.bias;
     if (logit > kNever) candidates_.push_back({logit, token});
@@ -156,7 +162,7 @@ bool Sampler::holds_all_candidates(std::span<const ops::TokenLogit> top) const {
 
 /// A threshold rises as better logits turn up, and soon lets the scan skip nearly every block.
 void Sampler::gather_from_row(std::span<float> logits, text::TokenSet allowed) {
-  for (const auto& [token, count] : counts_) logits[token] = penalised(logits[token], count);
+  for (const auto& [token, count] : counts_) logits[token] = penalties().apply(logits[token], count);
   for (const auto& [token, bias] : rules_.logit_bias) logits[token] += bias;
   for (const Token token : masked_) logits[token] = kNever;
 
@@ -232,11 +238,11 @@ double Sampler::total_weight() const {
 /// draft from slightly different weights nearly always has the same winner (Daliri, Musco and Suresh,
 /// arXiv:2408.07978).
 Token Sampler::draw(int position) const {
-  const std::uint64_t state = split_mix(split_mix(rules_.seed, 0), position);
+  const std::uint64_t state = ops::noise_state(rules_.seed, position);
   Token winner = candidates_.front().token;
   double best_time = std::numeric_limits<double>::infinity();
   for (const auto [weight, token] : candidates_) {
-    const double noise = uniform(split_mix(state, token));
+    const double noise = ops::token_noise(state, token);
     // Since -ln(1 - x) exceeds x, most of a large vocabulary needs no logarithm.
     if (weight == 0 || noise >= best_time * weight) continue;
     if (const double time = -std::log1p(-noise) / weight; time < best_time) {

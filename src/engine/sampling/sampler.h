@@ -43,13 +43,16 @@ class Sampler {
   /// those before it. It never fails, since a bad draft is only rejected.
   Token draft(std::span<const ops::TokenLogit> top, int position, std::span<const Token> drafts);
   /// Counts a token of the reply, for the penalties.
-  void count(Token token) { ++counts_[token]; }
+  void count(Token token);
+  /// TokenSampler::draw_rule. The rule knows no bias and no mask.
+  ops::DrawRule draw_rule(int position, std::span<std::uint8_t> counts);
 
   /// While the presence penalty is lifted it is not applied, and tokens are still counted.
   void lift_presence_penalty(bool lifted) { presence_is_lifted_ = lifted; }
 
  private:
-  [[nodiscard]] float penalised(float logit, int count) const;
+  [[nodiscard]] ops::Penalties penalties() const;
+  void share_count(Token token, int count);
   [[nodiscard]] float reach() const;
   void gather_from_top(std::span<const ops::TokenLogit> top, text::TokenSet allowed,
                        std::span<const Token> drafts);
@@ -68,6 +71,7 @@ class Sampler {
   std::vector<Token> masked_;  ///< Ascending.
   /// How often the reply holds each token that is penalised. A token that only the prompt holds has 0.
   std::unordered_map<Token, int> counts_;
+  std::span<std::uint8_t> shared_counts_;    ///< The same for a device, if one has asked for a rule.
   std::vector<ops::TokenLogit> candidates_;  ///< `weigh` turns their logits into weights.
 };
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/function_ref.h"
-#include "ops/sampling.h"
+#include "ops/lookahead.h"
 #include "varve/token.h"
 
 namespace varve::engine {
@@ -37,6 +37,9 @@ class TokenSampler {
   /// Returns the token that `sample` would be likeliest to pick after `drafts`, were the model's top logits
   /// much like these.
   virtual Token draft(std::span<const ops::TokenLogit> top, int position, std::span<const Token> drafts) = 0;
+  /// Returns how a device can draw what `sample` is likely to pick at `position`. `counts` is the reply's row
+  /// of ops::DrawTokens::counts, which the sampler keeps up to date from now on.
+  virtual ops::DrawRule draw_rule(int position, std::span<std::uint8_t> counts) = 0;
 };
 
 }  // namespace varve::engine

@@ -6,7 +6,8 @@ Inputs::Inputs(const ModelConfig& config, std::int64_t size, std::byte* memory, 
   Arena arena(memory);
   rows = arena.take<ops::Row>(size);
   rotation = arena.take(size * 2 * config.rope.pairs);
-  one_stream_bytes = arena.bytes() + quant::bytes_of(quant::Type::F32, size * config.hidden_size);
+  position_bytes = arena.bytes();
+  one_stream_bytes = position_bytes + quant::bytes_of(quant::Type::F32, size * config.hidden_size);
   residual = arena.take(size * config.residual_width());
   common_bytes = arena.bytes();
   if (from_previous_stage) {
@@ -32,6 +33,7 @@ Activations::Activations(const ModelConfig& config, std::int64_t rows, std::int6
   take_per_chunk(config, rows, arena);
   block_input = floats(config.hidden_size);
   logits = arena.take(logit_rows * config.vocabulary);
+  drawn = arena.take<ops::DrawnToken>(logit_rows);
 
   const std::int64_t shared = arena.mark();
   ngrams = {.key = floats(config.residual_width()), .value = floats(config.hidden_size)};

@@ -7,6 +7,7 @@
 #include "model/config/config.h"
 #include "model/memory/arena.h"
 #include "ops/experts.h"
+#include "ops/lookahead.h"
 #include "ops/step.h"
 
 namespace varve::model {
@@ -20,7 +21,8 @@ struct Inputs {
 
   ops::Row* rows = nullptr;
   float* rotation = nullptr;
-  float* residual = nullptr;  ///< Starts as the token's embedding, in every stream.
+  std::int64_t position_bytes = 0;  ///< The size of the arrays above.
+  float* residual = nullptr;        ///< Starts as the token's embedding, in every stream.
   /// The size of the arrays above with one stream, which is what the host gives a prefill or the MTP block.
   std::int64_t one_stream_bytes = 0;
   std::int64_t common_bytes = 0;     ///< The size of the arrays above.
@@ -44,6 +46,7 @@ struct Activations {
 
   float* block_input = nullptr;
   float* logits = nullptr;
+  ops::DrawnToken* drawn = nullptr;
 
   // One block runs at a time, so the rest share their memory.
   struct {

@@ -1,10 +1,13 @@
 #include "model/memory/state.h"
 
+#include <span>
+
 namespace varve::model {
 
 State::State(const ModelConfig& config, const Capacity& capacity, ops::KvFormat format, Arena& arena,
              std::byte* pages, std::byte* slots)
-    : pages_per_sequence_(capacity.pages_per_sequence()),
+    : layer_heads_(config.delta_net.value_heads),
+      pages_per_sequence_(capacity.pages_per_sequence()),
       page_tables_(arena.take<std::int32_t>(std::int64_t{capacity.sequences} * pages_per_sequence_)),
       slots_(slots) {
   std::vector<LayerKind> kinds = config.layers;
@@ -63,8 +66,13 @@ void State::lay_out_slots(const ModelConfig& config) {
   for (ops::StateRing* ring : rings) ring->stride = slot_floats();
 }
 
-ops::CommitDrafts State::commit(int sequence) const {
+ops::CommitDrafts State::commit(int sequence, int first_layer) const {
   ops::CommitDrafts op = first_commit_;
+  for (const LayerState& layer : std::span(layers_).first(first_layer)) {
+    if (layer.kv.heads > 0) continue;
+    op = {op.heads - layer_heads_, op.head_dim, op.state_of(layer_heads_),
+          op.draft_log_of(layer_heads_).values};
+  }
   op.state += sequence * slot_floats();
   op.draft_log += sequence * slot_floats();
   return op;

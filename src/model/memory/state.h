@@ -50,7 +50,8 @@ class State {
   [[nodiscard]] std::int32_t* page_table(int sequence) const {
     return page_tables_ + std::int64_t{sequence} * pages_per_sequence_;
   }
-  [[nodiscard]] ops::CommitDrafts commit(int sequence) const;
+  /// Covers the delta nets from `first_layer` on.
+  [[nodiscard]] ops::CommitDrafts commit(int sequence, int first_layer = 0) const;
 
   /// A copy of a state slot needs only its first `slot_bytes()`.
   [[nodiscard]] std::byte* slot(int sequence) const { return slots_ + sequence * slot_stride_; }
@@ -64,6 +65,7 @@ class State {
   void lay_out_slots(const ModelConfig& config);
   void lay_out_pages(int heads, std::byte* pages);
 
+  int layer_heads_;  ///< Of one delta net.
   int pages_per_sequence_;
   std::int32_t* page_tables_;
   std::byte* slots_;

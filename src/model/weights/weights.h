@@ -47,6 +47,10 @@ class Weights {
     return tensors_.mtp.layer.feed_forward.routed.bytes();
   }
   [[nodiscard]] std::int64_t table_bytes() const;
+  /// The token embeddings, with the MTP block's if it has its own.
+  [[nodiscard]] std::int64_t embedding_bytes() const {
+    return std::ssize(tensors_.embedding.bytes()) + std::ssize(tensors_.mtp.embedding.bytes());
+  }
   /// The host memory that `load` takes for `hc_q8`, with the pages that it reads for that.
   [[nodiscard]] std::int64_t conversion_bytes() const;
 

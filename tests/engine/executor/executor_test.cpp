@@ -22,6 +22,9 @@ class GreedySampler final : public engine::TokenSampler {
               std::span<const Token> /*drafts*/) override {
     return top[0].token;
   }
+  ops::DrawRule draw_rule(int /*position*/, std::span<std::uint8_t> /*counts*/) override {
+    return {.top_k = 1};
+  }
 
  private:
   int masks_;

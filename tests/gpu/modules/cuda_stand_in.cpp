@@ -163,6 +163,7 @@ CUresult cuStreamSynchronize(CUstream) { return in_context(); }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return in_context(); }
 CUresult cuEventCreate(CUevent* event, unsigned) { return in_context([&] { create(event); }); }
 CUresult cuEventDestroy(CUevent event) { return in_context([&] { destroy(event); }); }
+CUresult cuEventSynchronize(CUevent) { return in_context(); }
 CUresult cuEventRecord(CUevent, CUstream) { return in_context(); }
 CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return in_context(); }
 CUresult cuStreamEndCapture(CUstream, CUgraph* graph) { return in_context([&] { create(graph); }); }

@@ -53,6 +53,7 @@ class CudaDriver final : public LoadedDriver {
     assign(calls.finish_stream, VARVE_LOADED(cuStreamSynchronize));
     assign(calls.destroy_stream, VARVE_LOADED(cuStreamDestroy));
     assign(calls.create_event, VARVE_LOADED(cuEventCreate));
+    assign(calls.finish_event, VARVE_LOADED(cuEventSynchronize));
     assign(calls.record_event, VARVE_LOADED(cuEventRecord));
     assign(calls.await_event, VARVE_LOADED(cuStreamWaitEvent));
     assign(calls.destroy_event, VARVE_LOADED(cuEventDestroy));

@@ -43,6 +43,7 @@ class Driver {
     Status (*create_event)(Handle* event, unsigned flags);
     Status (*record_event)(Handle event, Handle stream);
     Status (*await_event)(Handle stream, Handle event, unsigned flags);
+    Status (*finish_event)(Handle event);
     Status (*destroy_event)(Handle event);
 
     Status (*begin_capture)(Handle stream, int mode);

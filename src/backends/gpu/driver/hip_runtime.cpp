@@ -46,6 +46,7 @@ class HipRuntime final : public LoadedDriver {
     assign(calls.finish_stream, VARVE_LOADED(hipStreamSynchronize));
     assign(calls.destroy_stream, VARVE_LOADED(hipStreamDestroy));
     assign(calls.create_event, VARVE_LOADED(hipEventCreateWithFlags));
+    assign(calls.finish_event, VARVE_LOADED(hipEventSynchronize));
     assign(calls.record_event, VARVE_LOADED(hipEventRecord));
     assign(calls.await_event, VARVE_LOADED(hipStreamWaitEvent));
     assign(calls.destroy_event, VARVE_LOADED(hipEventDestroy));

@@ -23,6 +23,9 @@ void launch(Context& context, const ops::Step& step, const ops::CommitDrafts& op
 void launch(Context& context, const ops::Step& step, const ops::KeepRows& op);
 void launch(Context& context, const ops::Step& step, const ops::JoinDraft& op);
 void launch(Context& context, const ops::Step& step, const ops::TopLogits& op);
+void launch(Context& context, const ops::Step& step, const ops::DrawTokens& op);
+void launch(Context& context, const ops::Step& step, const ops::EmbedTokens& op);
+void launch(Context& context, const ops::Step& step, const ops::AcceptDrafts& op);
 void launch(Context& context, const ops::Step& step, const ops::LayerNorm& op);
 void launch(Context& context, const ops::Step& step, const ops::Gelu& op);
 void launch(Context& context, const ops::Step& step, const ops::AttendImage& op);

@@ -21,6 +21,7 @@ struct Stream::State {
   Gpu gpu;
   std::shared_ptr<void> stream;
   std::shared_ptr<void> aside;
+  std::shared_ptr<void> ordering;
   std::shared_ptr<void> mark;
   bool is_forked = false;
   bool last_ends_first = false;
@@ -54,14 +55,19 @@ struct Stream::State {
     return found->second;
   }
 
-  void order(const std::shared_ptr<void>& first, const std::shared_ptr<void>& second) {
-    if (!mark) {
-      Driver::Handle event = nullptr;
-      driver.check(calls().create_event(&event, Driver::kEventWithoutTiming), "create an event");
-      mark.reset(event, deleter(driver.calls.destroy_event));
+  /// Creates the event on its first use.
+  void record(std::shared_ptr<void>& event, const std::shared_ptr<void>& queue) const {
+    if (!event) {
+      Driver::Handle created = nullptr;
+      driver.check(calls().create_event(&created, Driver::kEventWithoutTiming), "create an event");
+      event.reset(created, deleter(driver.calls.destroy_event));
     }
-    driver.check(calls().record_event(mark.get(), first.get()), "order its queues");
-    driver.check(driver.calls.await_event(second.get(), mark.get(), 0), "order its queues");
+    driver.check(calls().record_event(event.get(), queue.get()), "order its queues");
+  }
+
+  void order(const std::shared_ptr<void>& first, const std::shared_ptr<void>& second) {
+    record(ordering, first);
+    driver.check(driver.calls.await_event(second.get(), ordering.get(), 0), "order its queues");
   }
 };
 
@@ -177,6 +183,13 @@ bool Stream::is_idle() {
   if (status == Driver::kNotReady) return false;
   state_->driver.check(status, "finish its work");
   return true;
+}
+
+void Stream::mark() { state_->record(state_->mark, state_->stream); }
+
+void Stream::await_mark() {
+  flush();
+  state_->driver.check(state_->calls().finish_event(state_->mark.get()), "finish its work");
 }
 
 void Stream::finish() {

@@ -79,6 +79,9 @@ class Stream {
   void flush();
   bool is_idle();
   void finish();
+  /// ops::Backend::mark
+  void mark();
+  void await_mark();
 
   /// Counts the calls after which the GPU's memory may hold something else: launches, copies, waits and
   /// replays. The start and the end of a recording count too.
