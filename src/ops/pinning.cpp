@@ -1,7 +1,9 @@
 #include "ops/pinning.h"
 
+#include <algorithm>
 #include <format>
-#include <new>
+
+#include "platform/memory.h"
 
 namespace varve::ops {
 
@@ -17,12 +19,13 @@ Buffer try_staging(Backend& backend, std::size_t bytes) try {
 }
 
 Buffer allocate_pageable(std::size_t bytes) {
-  auto* memory = new (std::nothrow) std::byte[bytes];
+  bytes = std::max<std::size_t>(bytes, 1);
+  std::byte* const memory = platform::allocate_pages(bytes, platform::Commit::kNow);
   if (memory == nullptr) {
     throw Error(std::format("the system refused {} MiB of memory", bytes >> 20), "close other programs",
                 Error::Kind::kOutOfMemory);
   }
-  return {memory, [](const std::byte* start) { delete[] start; }};
+  return {memory, [bytes](std::byte* start) { platform::free_pages(start, bytes); }};
 }
 
 Buffer allocate_for_copies(Backend& backend, std::size_t bytes) {

@@ -17,7 +17,7 @@ class PinRefused : public Error {
 /// Calls Backend::allocate_staging, and returns null if the system refuses to pin that much.
 Buffer try_staging(Backend& backend, std::size_t bytes);
 
-/// Allocates host memory that is not pinned. Copies to and from it are slower, and kernels cannot reach it.
+/// Allocates whole pages that are not pinned. Copies to and from it are slower, and kernels cannot reach it.
 Buffer allocate_pageable(std::size_t bytes);
 
 /// Allocates memory that serves only for copies: staging memory if there is any, and else pageable memory.

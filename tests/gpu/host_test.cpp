@@ -140,6 +140,23 @@ TEST_F(Pinning, ThePromptCacheGoesOnInPageableMemory) {
   EXPECT_EQ(simulated_gpu.pinnable_bytes, ops::kPinHeadroom);
 }
 
+TEST_F(Pinning, PagesThatAreReadiedAheadStayWithinTheBudgetAndArePinnedOnlyInUse) {
+  constexpr std::int64_t kPageBytes = 12 << 20;
+  simulated_gpu.pinnable_bytes = kPlenty;
+  engine::HostPagePool pool(*devices_[0].backend, kPageBytes, 5 * kPageBytes, 9 * kPageBytes);
+  std::vector<engine::HostPage> pages;
+  pages.push_back(pool.take());
+  EXPECT_EQ(simulated_gpu.pinnable_bytes, kPlenty - ops::kPinHeadroom - 2 * kPageBytes);
+  while (pages.back()) {
+    std::fill_n(pages.back().get(), kPageBytes, static_cast<std::byte>(pages.size()));
+    pages.push_back(pool.take());
+  }
+  ASSERT_EQ(pages.size(), 6);
+  for (int index = 0; index < 5; ++index)
+    EXPECT_EQ(std::count(pages[index].get(), pages[index].get() + kPageBytes, std::byte(index + 1)),
+              kPageBytes);
+}
+
 TEST_F(Pinning, AnMtpBlockDraftsAlikeWhetherItsExpertsArePinnedOrNot) {
   file_ = gguf::ModelFile::open(fixture("tiny-flash-Q4.gguf"));
   Settings settings = cached_;

@@ -8,7 +8,8 @@ namespace varve::engine {
 PagePool::PagePool(KvDevice& device, int device_pages, std::int64_t host_bytes)
     : device_(&device),
       page_bytes_(device.page_bytes()),
-      host_(device.backend(), page_bytes_, host_bytes),
+      // A turn of a chat saves two checkpoints.
+      host_(device.backend(), page_bytes_, host_bytes, 2 * (device.slot_bytes() + page_bytes_)),
       occupants_(device_pages),
       limit_(device_pages) {}
 
