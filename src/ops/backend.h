@@ -101,7 +101,7 @@ class Backend {
   virtual void finish() = 0;
   /// Notes a place among the calls, outside `replay`.
   virtual void mark() {}
-  /// As `flush`, and then waits for all that was called before the last `mark`.
+  /// Waits for all that was called before the last `mark`.
   virtual void await_mark() {}
 
   /// Has the effect of `work()`, which calls only ops and copies of staging memory, with the same arguments

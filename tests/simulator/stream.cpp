@@ -80,6 +80,7 @@ ops::Buffer Stream::pin(std::span<std::byte> host) {
 void Stream::fork() {}
 void Stream::join() {}
 void Stream::mark() {}
+void Stream::await_mark() {}
 
 void Stream::follow(Stream& other) {
   ++epoch_;
@@ -91,8 +92,6 @@ void Stream::flush() {
   if (state_->recording != nullptr) lanes::fail("a stream was flushed during a recording");
   simulated_gpu.unflushed -= std::exchange(state_->unflushed, 0);
 }
-
-void Stream::await_mark() { flush(); }
 
 bool Stream::is_idle() {
   flush();

@@ -81,7 +81,7 @@ void Lookahead::begin(const Task& task, std::span<const NextRun> runs, std::span
   ++begun_;
   stage_.network().look_ahead(
       task, {memory_.positions, draw_, task.work == model::Network::Work::kModel ? embed_ : embed_for_mtp_});
-  stage_.backend().await_mark();
+  stage_.backend().flush();
 }
 
 /// A run was begun with the tokens that the GPU drew for it, as far as it accepted their drafts.

@@ -33,8 +33,8 @@ class Lookahead {
 
   /// Whether it is likely to pay to begin a step of the whole model. Ask once in each step.
   bool should_begin_step();
-  /// Begins `task` after the step that is queued, and returns once that one has ended. Each of that step's
-  /// rows has a rule, and a row among `runs`.
+  /// Begins `task` after the step that is queued, whose end Backend::await_mark then waits for. Each row with
+  /// logits in that step has a rule, and a row among `runs`.
   void begin(const Task& task, std::span<const NextRun> runs, std::span<const ops::DrawRule> rules);
   /// Returns the task that goes on from what was begun, if that has just these runs.
   std::optional<Task> adopt(model::Network::Work work, std::span<const model::Run> runs);

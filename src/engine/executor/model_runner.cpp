@@ -78,7 +78,7 @@ void ModelRunner::decode(std::span<const SequenceInput> inputs, const Sequel& se
     } else {
       stage->decode(task, usage, activations, output);
     }
-    is_last ? finish_step(Work::kModel, sequel) : stage->finish();
+    is_last ? await_step(begin_sequel(Work::kModel, sequel)) : stage->finish();
     activations = output;
   }
 }
@@ -112,14 +112,13 @@ std::optional<ops::Row> ModelRunner::first_row_of_sequel(const model::Run& run, 
   return ops::Row{.sequence = run.sequence, .position = end, .run = 1, .drafts = 1, .uncommitted = 1};
 }
 
-void ModelRunner::finish_step(Work done, const Sequel& sequel) {
+bool ModelRunner::begin_sequel(Work done, const Sequel& sequel) {
   const bool is_model = sequel.work == Work::kModel;
-  if (sequel.rules.empty() || (is_model && !lookahead_->should_begin_step()))
-    return pipeline_.last().finish();
+  if (sequel.rules.empty() || (is_model && !lookahead_->should_begin_step())) return false;
   std::vector<Lookahead::NextRun> next;
   for (const model::Run& run : runs_) {
     const std::optional<ops::Row> first = first_row_of_sequel(run, done, sequel.work);
-    if (!first) return pipeline_.last().finish();
+    if (!first) return false;
     next.push_back({*first, run.images});
   }
   const auto rows = static_cast<int>(sequel.rules.size());
@@ -128,6 +127,11 @@ void ModelRunner::finish_step(Work done, const Sequel& sequel) {
                      .kv_rows = rows - static_cast<int>(next.size()),
                      .is_one_run = is_model && next.size() == 1},
                     next, sequel.rules);
+  return true;
+}
+
+void ModelRunner::await_step(bool has_sequel) {
+  has_sequel ? pipeline_.backend().await_mark() : pipeline_.last().finish();
 }
 
 void ModelRunner::commit(const SequenceInput& input, int accepted) {
@@ -214,7 +218,15 @@ void ModelRunner::draft(std::span<const SequenceInput> inputs, int head_halvings
   }
   task->head_halvings = head_halvings;
   queue_mtp(*task, runs_);
-  finish_step(Work::kMtpLogits, sequel);
+  const bool has_sequel = begin_sequel(Work::kMtpLogits, sequel);
+  // The host has nothing else to do while the device drafts, and the next `decode` will have this token.
+  if (lookahead_ && inputs.size() == 1) read_ngrams_early(inputs[0].sequence);
+  await_step(has_sequel);
+}
+
+void ModelRunner::read_ngrams_early(int sequence) try {
+  staging_.read_ngrams_early({sequence, tokens(sequence), 1});
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): the step reads the rows again, and reports it
 }
 
 std::span<const ops::TokenLogit> ModelRunner::top_logits(int row) const {

@@ -94,8 +94,10 @@ class ModelRunner {
   void drop_lookahead();
   [[nodiscard]] std::optional<ops::Row> first_row_of_sequel(const model::Run& run, model::Network::Work done,
                                                             model::Network::Work next) const;
-  /// Waits for the step of `runs_`, and has the device begin the sequel if it can.
-  void finish_step(model::Network::Work done, const Sequel& sequel);
+  /// Has the device begin the sequel of the step that is queued for `runs_`. Returns whether it could.
+  bool begin_sequel(model::Network::Work done, const Sequel& sequel);
+  void await_step(bool has_sequel);
+  void read_ngrams_early(int sequence);
   /// The lowest among `sequence` and the open sequences.
   [[nodiscard]] int lowest_sequence(int sequence) const;
 

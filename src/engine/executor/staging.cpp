@@ -1,6 +1,7 @@
 #include "engine/executor/staging.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace varve::engine {
 namespace {
@@ -49,11 +50,32 @@ Stage::Input Staging::decode_inputs(int rows) const {
 void Staging::write_decode_ngrams(std::span<const model::Run> runs, int rows) {
   if (!config_.ngrams.present()) return;
   const model::Inputs inputs(config_, rows, inputs_.get());
+  const std::vector<EarlyNgrams> early = std::exchange(early_ngrams_, {});
+  std::vector<std::pair<model::NgramRows, float*>> unread;
+  float* out = inputs.ngram_rows;
+  for (const model::Run& run : runs) {
+    for (int index = 0; index < run.size; ++index, out += config_.ngrams.width()) {
+      const model::NgramRows wanted = writer_.ngram_rows(run, index);
+      if (const auto found = std::ranges::find(early, wanted, &EarlyNgrams::rows); found != early.end()) {
+        std::ranges::copy(found->values, out);
+      } else {
+        unread.emplace_back(wanted, out);
+      }
+    }
+  }
   // A row makes dozens of calls to the system, so each is a task of its own.
-  for_each_row(runs, 1, [&](const model::Run& run, int index, int row) {
-    writer_.request(run, index);
-    writer_.write_ngrams(run, index, inputs, row);
+  threads_.try_each(std::ssize(unread), [&](std::int64_t task) {
+    writer_.request(unread[task].first);
+    writer_.read(unread[task].first, unread[task].second);
   });
+}
+
+void Staging::read_ngrams_early(const model::Run& run) {
+  if (!config_.ngrams.present() || early_ngrams_.size() == ops::kMaxDecodeRun) return;
+  EarlyNgrams early{writer_.ngram_rows(run, run.size - 1), std::vector<float>(config_.ngrams.width())};
+  writer_.request(early.rows);
+  writer_.read(early.rows, early.values.data());
+  early_ngrams_.push_back(std::move(early));
 }
 
 Stage::Input Staging::write_chunk(const model::Run& chunk) {
@@ -67,7 +89,8 @@ Stage::Input Staging::write_chunk(const model::Run& chunk) {
 Stage::Input Staging::write_ngrams(const model::Run& chunk) {
   const model::Inputs inputs(config_, chunk.size, inputs_.get());
   for_each_row({&chunk, 1}, kRowsPerTask, [&](const model::Run& run, int index, int row) {
-    writer_.write_ngrams(run, index, inputs, row);
+    writer_.read(writer_.ngram_rows(run, index),
+                 inputs.ngram_rows + std::int64_t{row} * config_.ngrams.width());
   });
   return Stage::Input(inputs_.get(), inputs.bytes).subspan(inputs.common_bytes);
 }
@@ -82,8 +105,9 @@ Stage::Input Staging::write_mtp(std::span<const model::Run> runs, int rows) {
 
 void Staging::prefetch_ngrams(const model::Run& chunk) {
   if (!config_.ngrams.present()) return;
-  for_each_row({&chunk, 1}, kRowsPerTask,
-               [&](const model::Run& run, int index, int /*row*/) { writer_.request(run, index); });
+  for_each_row({&chunk, 1}, kRowsPerTask, [&](const model::Run& run, int index, int /*row*/) {
+    writer_.request(writer_.ngram_rows(run, index));
+  });
 }
 
 Stage::Output Staging::between_stages(int rows) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "engine/executor/pipeline.h"
 #include "model/inputs/input_writer.h"
@@ -22,6 +23,8 @@ class Staging {
   /// These two write the parts of `decode_inputs`.
   void write_decode(std::span<const model::Run> runs, int rows);
   void write_decode_ngrams(std::span<const model::Run> runs, int rows);
+  /// Reads the n-gram rows of the run's last token, so that the next `write_decode_ngrams` need not.
+  void read_ngrams_early(const model::Run& run);
   /// Asks the system to read the chunk's n-gram rows, so that `write_ngrams` need not wait for the disk.
   void prefetch_ngrams(const model::Run& chunk);
 
@@ -32,6 +35,11 @@ class Staging {
   [[nodiscard]] std::span<ops::TokenLogit> top_logits(int rows) const;
 
  private:
+  struct EarlyNgrams {
+    model::NgramRows rows;
+    std::vector<float> values;
+  };
+
   void for_each_row(std::span<const model::Run> runs, int rows_per_task,
                     FunctionRef<void(const model::Run& run, int index, int row)> work);
 
@@ -39,6 +47,7 @@ class Staging {
   ThreadPool& threads_;
   model::Weights tables_;  ///< It is never loaded, and serves only for the tables in the file.
   model::InputWriter writer_;
+  std::vector<EarlyNgrams> early_ngrams_;
   ops::Buffer inputs_;
   ops::Buffer logits_;
   std::byte* top_logits_;  ///< They lie at the end of `logits_`.

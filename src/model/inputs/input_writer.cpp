@@ -18,15 +18,18 @@ void embed(const Table& table, Token token, std::span<const PlacedImage> images,
 
 }  // namespace
 
-NgramRows InputWriter::ngram_rows(const Run& run, int position) const {
-  return hash_ngrams(config_->ngrams, run.tokens.first(position + 1),
+NgramRows InputWriter::ngram_rows(const Run& run, int index) const {
+  return hash_ngrams(config_->ngrams, run.tokens.first(run.first_position() + index + 1),
                      config_->tower ? config_->tower->image_token : 0);
 }
 
-void InputWriter::request(const Run& run, int index) const {
-  const NgramShape& shape = config_->ngrams;
-  const NgramRows rows = ngram_rows(run, run.first_position() + index);
-  for (int head = 0; head < shape.heads(); ++head) tensors_->ngrams.heads[head].request(rows[head]);
+void InputWriter::request(const NgramRows& rows) const {
+  for (int head = 0; head < config_->ngrams.heads(); ++head) tensors_->ngrams.heads[head].request(rows[head]);
+}
+
+void InputWriter::read(const NgramRows& rows, float* out) const {
+  for (int head = 0; head < config_->ngrams.heads(); ++head)
+    tensors_->ngrams.heads[head].read(rows[head], row_of(out, head, config_->ngrams.row_width));
 }
 
 /// Writes the row's description and its rotation. Returns its position.
@@ -59,15 +62,6 @@ void InputWriter::write_one_stream(const Run& run, int index, const Inputs& inpu
   const int position = write_position(run, index, inputs, row);
   embed(tensors_->embedding, run.tokens[position], run.images, position,
         row_of(inputs.residual, row, config_->hidden_size));
-}
-
-void InputWriter::write_ngrams(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
-  const int heads = config_->ngrams.heads();
-  const NgramRows rows = ngram_rows(run, run.first_position() + index);
-  for (int head = 0; head < heads; ++head) {
-    tensors_->ngrams.heads[head].read(
-        rows[head], row_of(inputs.ngram_rows, row * heads + head, config_->ngrams.row_width));
-  }
 }
 
 }  // namespace varve::model

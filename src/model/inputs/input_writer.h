@@ -29,22 +29,24 @@ class InputWriter {
   InputWriter(const ModelConfig& config, const Tensors& tensors)
       : config_(&config), tensors_(&tensors), rotary_(config.rope) {}
 
-  /// Starts reading the n-gram rows of the run's `index`th token. The table is too large to stay in memory,
+  /// The rows of the n-gram table that the run's `index`th token reads.
+  [[nodiscard]] NgramRows ngram_rows(const Run& run, int index) const;
+  /// Starts reading those rows. The table is too large to stay in memory,
   /// and a disk serves many rows at once in the time of one.
-  void request(const Run& run, int index) const;
+  void request(const NgramRows& rows) const;
+  /// `out` is one row of Inputs::ngram_rows.
+  void read(const NgramRows& rows, float* out) const;
 
   /// Writes the run's `index`th token to row `row` of `inputs`, except for its n-gram rows.
   void write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
   /// The same, but Inputs::residual gets rows of one stream.
   void write_one_stream(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
-  void write_ngrams(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
   /// Writes a row for the MTP block, whose run has at each position the token after it. Inputs::residual gets
   /// rows of one stream.
   void write_mtp(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
 
  private:
   int write_position(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
-  [[nodiscard]] NgramRows ngram_rows(const Run& run, int position) const;
 
   const ModelConfig* config_;
   const Tensors* tensors_;

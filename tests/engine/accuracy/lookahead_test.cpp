@@ -50,7 +50,7 @@ struct Script {
   int saves_after = -1;  ///< The first sequence is saved and restored after this step.
 };
 
-struct Outcome {
+struct Played {
   std::vector<std::vector<Token>> sampled;  ///< By each sequence in each step, so this shows the drafts too.
   int accepted = 0;
   Logits last_logits;
@@ -58,7 +58,7 @@ struct Outcome {
   std::int64_t adopted = 0;
 };
 
-Outcome play(const Script& script, bool looks_ahead) {
+Played play(const Script& script, bool looks_ahead) {
   LoadedModel model(script.model, {"simulator", std::make_unique<ThreadPool>(1), gpu::make_simulator()},
                     {.sequences = script.sequences, .context = 64, .chunk = 8},
                     {.cache_ram = kPlenty, .looks_ahead = looks_ahead}, script.mtp);
@@ -72,7 +72,7 @@ Outcome play(const Script& script, bool looks_ahead) {
     runner.step(sequence, 30);
   }
 
-  Outcome outcome;
+  Played outcome;
   for (int step = 0; step < std::ssize(script.mtp_drafts); ++step) {
     std::vector<engine::BatchEntry> batch;
     for (int sequence = 0; sequence < script.sequences; ++sequence) {
@@ -86,7 +86,8 @@ Outcome play(const Script& script, bool looks_ahead) {
       outcome.accepted += result.accepted();
       inputs[sequence++] = sampled.back();
     }
-    if (step == script.saves_after) EXPECT_TRUE(runner.restore(0, runner.save(0).get()));
+    if (step != script.saves_after) continue;
+    EXPECT_TRUE(runner.restore(0, runner.save(0).get()));
   }
   if (looks_ahead) {
     outcome.begun = runner.lookahead()->begun();
@@ -103,9 +104,9 @@ Outcome play(const Script& script, bool looks_ahead) {
   return outcome;
 }
 
-Outcome expect_same_outcome(const Script& script) {
-  const Outcome plain = play(script, false);
-  Outcome ahead = play(script, true);
+Played expect_same_outcome(const Script& script) {
+  const Played plain = play(script, false);
+  Played ahead = play(script, true);
   EXPECT_EQ(ahead.sampled, plain.sampled);
   EXPECT_TRUE(ahead.last_logits == plain.last_logits);
   return ahead;
@@ -116,35 +117,35 @@ std::filesystem::path flash_mtp() { return fixture("draft/mtp-tiny-flash-Q4.gguf
 
 TEST(SimulatedLookahead, BeginsEveryStepOfABatch) {
   for (const std::filesystem::path& model : {flash(), fixture("micro-qwen35moe-Q8_0.gguf")}) {
-    const Outcome outcome = expect_same_outcome({model, {}, 2, {0, 0, 0, 0}});
+    const Played outcome = expect_same_outcome({model, {}, 2, {0, 0, 0, 0}});
     EXPECT_EQ(outcome.begun, 4);
     EXPECT_EQ(outcome.adopted, 3);
   }
 }
 
 TEST(SimulatedLookahead, StartsAnewAndRestsWhenTheHostSamplesAnotherToken) {
-  const Outcome outcome = expect_same_outcome({flash(), {}, 1, std::vector(8, 0), 3});
+  const Played outcome = expect_same_outcome({flash(), {}, 1, std::vector(8, 0), 3});
   // The token at position 3 is overruled in the second step, and the next four steps begin nothing.
   EXPECT_EQ(outcome.begun, 4);
   EXPECT_EQ(outcome.adopted, 2);
 }
 
 TEST(SimulatedLookahead, LeavesACheckpointAndTheRestOfItsBatchWhole) {
-  const Outcome outcome =
+  const Played outcome =
       expect_same_outcome({.model = flash(), .sequences = 2, .mtp_drafts = {0, 0, 0}, .saves_after = 1});
   EXPECT_EQ(outcome.adopted, 1);
 }
 
 TEST(SimulatedLookahead, BeginsEveryDraftAfterTheFirst) {
   for (const int sequences : {1, 2}) {
-    const Outcome outcome = expect_same_outcome({flash(), flash_mtp(), sequences, {3, 2, 3, 1}});
+    const Played outcome = expect_same_outcome({flash(), flash_mtp(), sequences, {3, 2, 3, 1}});
     EXPECT_EQ(outcome.adopted, 3 + 2 + 3 + 1 - 1);
     EXPECT_GT(outcome.accepted, 0);
   }
 }
 
 TEST(SimulatedLookahead, KeepsTheDraftsWhenTheyComeAndGoAndTokensAreOverruled) {
-  const Outcome outcome = expect_same_outcome({flash(), flash_mtp(), 1, {2, 0, 0, 3, 2, 2}, 3, 4});
+  const Played outcome = expect_same_outcome({flash(), flash_mtp(), 1, {2, 0, 0, 3, 2, 2}, 3, 4});
   EXPECT_LT(outcome.adopted, outcome.begun - 2);
 }
 

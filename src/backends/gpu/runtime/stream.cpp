@@ -188,7 +188,6 @@ bool Stream::is_idle() {
 void Stream::mark() { state_->record(state_->mark, state_->stream); }
 
 void Stream::await_mark() {
-  flush();
   state_->driver.check(state_->calls().finish_event(state_->mark.get()), "finish its work");
 }
 
