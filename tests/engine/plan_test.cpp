@@ -57,6 +57,21 @@ TEST(Plan, UnderACapThePromptCacheLeavesRoomForLargeRequests) {
   EXPECT_EQ(capped.ram - plan.ram(), 128 << 20);
 }
 
+TEST(Plan, AGpuWithTheWholeModelLooksAheadInRamThatIsLeftOver) {
+  WeightSizes sizes = flash_sizes();
+  sizes.embeddings = kGiB;
+  const auto plan_for = [&](const DeviceInfo& device) {
+    return plan_memory(flash_next(), sizes, {}, device);
+  };
+  const Plan roomy = plan_for(pc(78 * kGiB));
+  const Plan tight = plan_for(pc(78 * kGiB, 14 * kGiB));
+  EXPECT_TRUE(roomy.placement.looks_ahead);
+  EXPECT_FALSE(tight.placement.looks_ahead);
+  EXPECT_GT(roomy.host.program, tight.host.program + kGiB);
+  EXPECT_FALSE(plan_for(pc(12 * kGiB, 256 * kGiB)).placement.looks_ahead);
+  EXPECT_FALSE(plan_for(cpu_alone(256 * kGiB)).placement.looks_ahead);
+}
+
 TEST(Plan, AGamingPcGetsAnAgentsContextAndACacheInAllTheRest) {
   const Plan plan = flash_plan({}, pc(12 * kGiB));
   EXPECT_EQ(plan.placement.home, Home::kCached);

@@ -92,7 +92,7 @@ void LocalStage::load_experts(const gguf::ModelFile& file, const std::filesystem
 /// The loan lasts until `end_prefill`. Meanwhile `rows` rows go through the experts.
 std::byte* LocalStage::borrow_workspace(const PoolUsage& usage, std::int64_t bytes, int rows) {
   const std::int64_t start = layout().slot_start(usage.lowest_sequence) - bytes;
-  if (mtp_) mtp_->offloader().await_cpu();
+  await_cpu();
   if (offloader() != nullptr) offloader()->begin_prefill(rows, layout().pages_end(usage.pages), start);
   return pool_.get() + start;
 }
@@ -211,16 +211,17 @@ void LocalStage::decode(const model::Network::Task& task, const PoolUsage& usage
   // Once the step has begun, the CPU's experts have the threads.
   write_ngrams();
   const auto launch = [&] { network_.decode(task, inputs.data(), output.data(), [] {}); };
-  if (mtp_) {
-    // The two caches share the CPU's threads, and a step that failed may have left work on them.
-    mtp_->offloader().await_cpu();
-    offloader()->await_cpu();
-    if (task.work == model::Network::Work::kMtpLogits)
-      return mtp_->serve_step(task.rows - task.kv_rows, launch);
-  }
+  await_cpu();
+  if (mtp_ && task.work == model::Network::Work::kMtpLogits)
+    return mtp_->serve_step(task.rows - task.kv_rows, launch);
   if (task.work != model::Network::Work::kModel) return launch();
   offloader()->serve_step(task.rows, layout().pages_end(usage.pages),
                           layout().slot_start(usage.lowest_sequence), launch);
+}
+
+void LocalStage::await_cpu() {
+  if (mtp_) mtp_->offloader().await_cpu();
+  if (offloader() != nullptr) offloader()->await_cpu();
 }
 
 void LocalStage::download_logits(int first_row, Output logits) {

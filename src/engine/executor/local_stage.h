@@ -56,6 +56,9 @@ class LocalStage final : public Stage {
   void commit(int sequence, int drafts) override { network_.commit(sequence, drafts); }
   void save_ranking() override;
 
+  /// Waits for the work that a failed step may have left on the CPU's threads.
+  void await_cpu();
+
   /// Starts the vision tower on an image. It borrows the prefill workspace until `end_prefill`.
   model::VisionTower::Encoding begin_image(const PoolUsage& usage, const image::Pixels& pixels);
 

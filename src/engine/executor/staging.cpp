@@ -12,7 +12,7 @@ constexpr int kRowsPerTask = 16;
 
 Staging::Staging(const gguf::ModelFile& file, const model::ModelConfig& config, const Pipeline& pipeline)
     : config_(config),
-      threads_(pipeline.first().threads()),
+      first_stage_(pipeline.first()),
       tables_(file, config),
       writer_(config, tables_.tensors()),
       inputs_(pipeline.backend().allocate_staging(pipeline[0].layout().footprint.inputs)),
@@ -20,12 +20,17 @@ Staging::Staging(const gguf::ModelFile& file, const model::ModelConfig& config, 
       top_logits_(logits_.get() + pipeline[0].layout().footprint.logits -
                   model::top_logits_bytes(pipeline[0].layout().capacity)) {}
 
+ThreadPool& Staging::idle_threads() {
+  first_stage_.await_cpu();
+  return first_stage_.threads();
+}
+
 /// `work` gets each row of the runs, with its index in its run and in the step.
 void Staging::for_each_row(std::span<const model::Run> runs, int rows_per_task,
                            FunctionRef<void(const model::Run&, int, int)> work) {
   int rows = 0;
   for (const model::Run& run : runs) rows += run.size;
-  threads_.try_each(ceil_div(rows, rows_per_task), [&](std::int64_t task) {
+  idle_threads().try_each(ceil_div(rows, rows_per_task), [&](std::int64_t task) {
     const int begin = static_cast<int>(task) * rows_per_task;
     for (int row = begin; row < std::min(begin + rows_per_task, rows); ++row) {
       const model::Run* run = runs.data();
@@ -64,7 +69,7 @@ void Staging::write_decode_ngrams(std::span<const model::Run> runs, int rows) {
     }
   }
   // A row makes dozens of calls to the system, so each is a task of its own.
-  threads_.try_each(std::ssize(unread), [&](std::int64_t task) {
+  idle_threads().try_each(std::ssize(unread), [&](std::int64_t task) {
     writer_.request(unread[task].first);
     writer_.read(unread[task].first, unread[task].second);
   });

@@ -40,11 +40,12 @@ class Staging {
     std::vector<float> values;
   };
 
+  ThreadPool& idle_threads();
   void for_each_row(std::span<const model::Run> runs, int rows_per_task,
                     FunctionRef<void(const model::Run& run, int index, int row)> work);
 
   const model::ModelConfig& config_;
-  ThreadPool& threads_;
+  LocalStage& first_stage_;
   model::Weights tables_;  ///< It is never loaded, and serves only for the tables in the file.
   model::InputWriter writer_;
   std::vector<EarlyNgrams> early_ngrams_;
