@@ -24,9 +24,9 @@ class HostBackend : public Backend {
   void run(const Step& step, const FillStreams& op) override;
   void run(const Step& step, const KeepRows& op) final;
   void run(const Step& step, const JoinDraft& op) override;
-  void run(const Step& step, const DrawTokens& op) final;
-  void run(const Step& step, const EmbedTokens& op) final;
-  void run(const Step& step, const AcceptDrafts& op) final;
+  void run(const Step& step, const DrawTokens& op) override;
+  void run(const Step& step, const EmbedTokens& op) override;
+  void run(const Step& step, const AcceptDrafts& op) override;
   void run(const Step& step, const Timestamp& op) final;
 };
 

@@ -54,6 +54,18 @@ class SpoiledBackend final : public ops::HostBackend {
   void run(const Step& step, const ops::AttendImage& op) override {
     run(step, op, {op.output, kShortestRow});
   }
+  void run(const Step& step, const ops::EmbedTokens& op) override {
+    run(step, op, {op.output, kShortestRow});
+  }
+  void run(const Step& step, const ops::AcceptDrafts& op) override {
+    const auto& [rows, words] = op.arrays[0];
+    run(step, op, {static_cast<float*>(rows) + std::int64_t{step.size - 1} * words, kShortestRow});
+  }
+  /// The first row takes the token after its own.
+  void run(const Step& step, const ops::DrawTokens& op) override {
+    cpu_->run(step, op);
+    ++op.drawn->token;
+  }
   /// Two rows take the first blocks, whatever their scores.
   void run(const Step& step, const ops::SelectBlocks& op) override {
     cpu_->run(step, op);
