@@ -23,12 +23,11 @@ std::vector<Output> draw_tokens(Workbench& bench) {
   const ops::Step step{ops::RowKind::kDecode, kRows};
   const ops::TopLogits top{kVocabulary, bench.copy(random_values(kRows * kVocabulary, 1)),
                            bench.blank<ops::TokenLogit>(kRows * ops::TopLogits::kCount)};
-  std::vector<ops::DrawRule> rules;
-  std::vector<std::uint8_t> counts;
+  std::vector<ops::DrawRule> rules(kRows);
+  std::vector<std::uint8_t> counts(kVocabulary);
   for (std::uint32_t row = 0; row < kRows; ++row)
-    rules.push_back(
-        {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .penalties = {1.5F}, .noise = {row, 1}});
-  for (int token = 0; token < kVocabulary; ++token) counts.push_back(token % 3);
+    rules[row] = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .penalties = {1.5F}, .noise = {row, 1}};
+  for (int token = 0; token < kVocabulary; ++token) counts[token] = token % 3;
   const ops::DrawTokens op{top.top,
                            bench.stage(rules),
                            bench.stage(counts),
