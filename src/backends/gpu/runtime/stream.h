@@ -21,6 +21,8 @@ struct Properties {
 
   /// The most with which two blocks share a multiprocessor. The GPU keeps 1 KiB for each.
   [[nodiscard]] int half_shared_bytes() const { return (shared_bytes - 1024) / 2; }
+  /// A block that asks for this much has no other block of its kernel beside it.
+  [[nodiscard]] int exclusive_shared_bytes() const { return half_shared_bytes() + 1024; }
 };
 
 /// A GPU, and one ordered queue of work on it.

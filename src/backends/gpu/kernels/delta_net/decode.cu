@@ -282,7 +282,7 @@ void launch_decode(Context& context, const ops::Step& step, const ops::DeltaNet&
   // multiprocessors that come free, and take twice as long.
   const Properties& gpu = context.stream.properties();
   if (step.is_one_run && step.size >= 4 && op.value_heads <= gpu.multiprocessors)
-    shape.shared_bytes = gpu.half_shared_bytes() + 1024;
+    shape.shared_bytes = gpu.exclusive_shared_bytes();
   context.stream.launch(delta_net_decode, shape,
                         {op, step.rows, rounded_copy_for(context, step, op.output, op.value_heads * kWidth)});
 }

@@ -332,7 +332,7 @@ Launch plan_matvecs(const Context& context, std::span<const Matvec> products, Ma
   // Blocks that start early would pair up where the kernel ahead has left a gap, and take twice as long.
   if (budget.blocks == context.free_multiprocessors() &&
       (!jobs.is_alone || used[0].product.input.kind == Input::Kind::kPlain))
-    shape.shared_bytes = std::max(shape.shared_bytes, gpu.half_shared_bytes() + 1024);
+    shape.shared_bytes = std::max(shape.shared_bytes, gpu.exclusive_shared_bytes());
   return shape;
 }
 
