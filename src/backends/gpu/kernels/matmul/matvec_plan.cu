@@ -30,6 +30,8 @@ struct Budget {
   int waves = MatvecJobs::kWaves;
   int room = 0;        ///< The shared memory that it should take.
   int most_bytes = 0;  ///< The shared memory that it can take.
+  /// A code book gets copies only if the block then stays within this, and within its room.
+  int most_with_copies = most_bytes;
   int early_bytes = kEarlyBytes;
   int stage_bytes = kMostStageBytes;  ///< The most.
 };
@@ -181,7 +183,7 @@ void lay_out_tables(MatvecJob& job, const Budget& budget) {
   job.inputs_at = MatvecJobs::kWavesBytes + static_cast<int>(sizeof(TaskList) + tasks * sizeof(Task));
   job.book_at = job.inputs_at + round_up(input_bytes, wave::kCopyBytes);
   const int stage_bytes = std::min(job.row_bytes << job.lane_bits, +kMostStageBytes);
-  job.book.fit(budget.room - job.book_at - kWantedStages * stage_bytes);
+  job.book.fit(std::min(budget.room, budget.most_with_copies) - job.book_at - kWantedStages * stage_bytes);
   job.stages_at = job.book_at + job.book.bytes();
 }
 
@@ -278,6 +280,8 @@ Budget budget_for(const Context& context, const MatvecJobs& jobs, const Matvec* 
   }
   if (jobs.is_alone) {
     budget.room = routed->follows_experts ? gpu.half_shared_bytes() : gpu.shared_bytes * 2 / 3;
+    // The down product takes twice as long if copies of a code book keep it from starting beside gate and up.
+    budget.most_with_copies = gpu.shared_bytes * 3 / 5;
     return budget;
   }
   // The experts of several rows come two blocks at a time, so that one starts while the other works. But a
