@@ -30,10 +30,11 @@ std::vector<Output> replayed(Workbench& bench) {
   float* input = bench.blank(kColumns);
   constexpr std::size_t kBytes = kColumns * sizeof(float);
   const ops::Buffer staging = bench->allocate_staging(kBytes);
+  const std::uint64_t key = Workbench::new_graph_key();
   std::vector<Output> outputs;
   for (unsigned seed = 0; seed < 3; ++seed) {
     std::ranges::copy(random_values(kColumns, seed), reinterpret_cast<float*>(staging.get()));
-    bench->replay(0, [&] {
+    bench->replay(key, [&] {
       bench->upload(input, staging.get(), kBytes);
       bench->run({RowKind::kDecode, 1}, ops::Linear{input, projections});
     });

@@ -14,20 +14,50 @@ constexpr int kWidth = 256;
 constexpr int kAll = kHcCount * kWidth;
 constexpr int kConvKernel = 4;
 
-std::vector<Output> read_residual(Workbench& bench, RowKind kind) {
-  const int count = rows_of(kind) * kAll;
+/// Runs an op on the residual of a lone row, in one graph with the routing and the experts that make its
+/// pending output. A GPU merges their kernels.
+template <class Op>
+void run_after_experts(Workbench& bench, Op op) {
+  constexpr int kExperts = 6;
+  constexpr int kUsed = 3;
+  constexpr int kHidden = 32;
+  const RandomMatrix gate(Type::F32, kHidden, op.width, 11, kExperts);
+  const RandomMatrix up(Type::F32, kHidden, op.width, 12, kExperts);
+  const RandomMatrix down(Type::F32, op.width, kHidden, 13, kExperts);
+  const ops::FeedForward stack{bench.place(gate), bench.place(up), bench.place(down)};
+  const ops::Route route{kExperts,
+                         bench.copy(random_values(kExperts, 14)),
+                         {kUsed, bench.blank<std::int32_t>(kUsed), bench.blank(kUsed)}};
+  const ops::Experts experts{.input = bench.copy(random_values(op.width, 15)),
+                             .routed = stack,
+                             .routing = route.routing,
+                             .shared = stack[0],
+                             .shared_logit = bench.copy(random_values(1, 16)),
+                             .output = bench.blank(op.width)};
+  op.write.output = experts.output;
+  const ops::Step step{RowKind::kDecode, 1};
+  bench.run_graph([&] {
+    bench->run(step, route);
+    bench->run(step, experts);
+    bench->run(step, op);
+  });
+}
+
+std::vector<Output> read_residual(Workbench& bench, RowKind kind, int size, bool follows_experts = false) {
+  const int count = size * kAll;
   const ops::AddRmsNorm op{.width = kAll,
                            .epsilon = kEpsilon,
                            .residual = bench.copy(random_values(count, 1)),
                            .write = {bench.copy(random_values(count, 2))},
                            .norm_weight = bench.copy(random_norm_weights(kAll, 3)),
                            .output = bench.blank(count)};
-  bench->run({kind, rows_of(kind)}, op);
+  follows_experts ? run_after_experts(bench, op) : bench->run({kind, size}, op);
   return {{bench.read(op.residual, count), kAll, kFloatError},
           {bench.read(op.output, count), kAll, kFloatError}};
 }
 
-std::vector<Output> mix_hyper_connection(Workbench& bench, RowKind kind, int size, Type type) {
+std::vector<Output> mix_hyper_connection(Workbench& bench, RowKind kind, int size, Type type,
+                                         bool follows_experts = false) {
   constexpr int kRank = 320;
   // A GPU cuts a prefill's product into parts where the width allows, as that of published models does.
   const int width = kind == RowKind::kPrefill && type != Type::IQ4_NL ? 2 * kWidth : kWidth;
@@ -47,7 +77,7 @@ std::vector<Output> mix_hyper_connection(Workbench& bench, RowKind kind, int siz
                                 .inject = bench.place(inject),
                                 .output = bench.blank(size * width),
                                 .write_weights = bench.blank(size * kHcCount)};
-  bench->run({kind, size}, op);
+  follows_experts ? run_after_experts(bench, op) : bench->run({kind, size}, op);
   const double tolerance = quant::is_float(type) ? kF16Error : kInt8Error;
   return {{bench.read(op.residual, size * all), width, kFloatError},
           {bench.read(op.output, size * width), width, tolerance},
@@ -154,8 +184,13 @@ std::vector<Output> fill_streams(Workbench& bench) {
 
 void add_residual_checks(std::vector<Check>& checks, RowKind kind, const Workload& workload) {
   if (kind == RowKind::kPrefill) checks.push_back({name_of("FillStreams", kind), fill_streams});
-  checks.push_back(
-      {name_of("AddRmsNorm", kind), [=](Workbench& bench) { return read_residual(bench, kind); }});
+  checks.push_back({name_of("AddRmsNorm", kind),
+                    [=](Workbench& bench) { return read_residual(bench, kind, rows_of(kind)); }});
+  const bool has_experts = !workload.expert_types.empty();
+  if (kind == RowKind::kDecode && has_experts) {
+    checks.push_back({name_of("AddRmsNorm", kind, "merged"),
+                      [=](Workbench& bench) { return read_residual(bench, kind, 1, true); }});
+  }
   // Two types have kernels of their own, and the third stands for all others.
   std::set<Type> read_types;
   for (const Type type : workload.hyper_connection_types)
@@ -169,6 +204,9 @@ void add_residual_checks(std::vector<Check>& checks, RowKind kind, const Workloa
     if (kind == RowKind::kPrefill || type == Type::IQ4_NL) continue;
     checks.push_back({name_of("HyperConnection", kind, variant + ", one row"),
                       [=](Workbench& bench) { return mix_hyper_connection(bench, kind, 1, type); }});
+    if (!has_experts) continue;
+    checks.push_back({name_of("HyperConnection", kind, variant + ", merged"),
+                      [=](Workbench& bench) { return mix_hyper_connection(bench, kind, 1, type, true); }});
   }
   if (workload.mixes_ngrams)
     checks.push_back({name_of("MixNgrams", kind), [=](Workbench& bench) { return mix_ngrams(bench, kind); }});

@@ -1,6 +1,7 @@
 #include "selftest/workbench.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <sstream>
@@ -20,6 +21,11 @@ std::string text_of(const Parts&... parts) {
 }
 
 }  // namespace
+
+std::uint64_t Workbench::new_graph_key() {
+  static std::atomic<std::uint64_t> keys;
+  return keys++;
+}
 
 bool Workbench::guards_hold() {
   return std::ranges::all_of(guards_, [&](const std::uint8_t* guard) {

@@ -59,6 +59,11 @@ class Workbench {
   ops::Matrix place(const RandomMatrix& matrix);
   ops::Step step(ops::RowKind kind, const std::vector<Run>& runs);
 
+  /// Calls `work` as a new graph, within which a GPU merges the kernels of adjacent ops.
+  void run_graph(FunctionRef<void()> work) { backend_->replay(new_graph_key(), work); }
+  /// Returns a key for Backend::replay that no trial has had, since trials share their back end.
+  static std::uint64_t new_graph_key();
+
   /// Whether no op has written outside its arrays.
   bool guards_hold();
 

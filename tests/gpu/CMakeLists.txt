@@ -1,4 +1,4 @@
-varve_test(gpu COST 3 SOURCES subjects.cpp USES varve_op_tests varve_gpu varve_gpu_simulator)
+varve_test(gpu COST 3 SOURCES kernel_count_test.cpp subjects.cpp USES varve_op_tests varve_gpu varve_gpu_simulator)
 
 # To save time, ctest leaves the largest cases to NVIDIA's simulator, and those of attention to gfx906. The program
 # itself runs them all.

@@ -1,7 +1,5 @@
 #include "backends/gpu/kernel_backend.h"
 
-#include <boost/scope/scope_exit.hpp>
-
 #include "backends/gpu/runtime/weight_upload.h"
 #include "ops/f16_scale.h"
 
@@ -43,11 +41,10 @@ void KernelBackend::replay(std::uint64_t key, FunctionRef<void()> work) {
     recording.replay();
     return;
   }
-  is_in_graph_ = true;
-  const boost::scope::scope_exit leave([&] { is_in_graph_ = false; });
+  const auto queue = [&] { context_.queue_graph(work); };
   // A recording cannot allocate, so the work first runs plainly and takes the scratch memory it needs.
-  work();
-  recording = {context_.stream.record(work), context_.scratch_version()};
+  queue();
+  recording = {context_.stream.record(queue), context_.scratch_version()};
 }
 
 std::unique_ptr<ops::Backend> make_kernel_backend(int gpu) { return std::make_unique<KernelBackend>(gpu); }

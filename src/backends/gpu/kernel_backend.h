@@ -30,10 +30,12 @@ class KernelBackend : public ops::Backend {
                     FunctionRef<void(std::int64_t)> progress) override;
 
   void upload(void* device, const void* host, std::size_t bytes) override {
-    is_in_graph_ ? fetch_inputs(context_.stream, device, host, bytes)
-                 : context_.stream.copy(device, host, bytes);
+    context_.launch_deferred();
+    context_.is_in_graph() ? fetch_inputs(context_.stream, device, host, bytes)
+                           : context_.stream.copy(device, host, bytes);
   }
   void download(void* host, const void* device, std::size_t bytes) override {
+    context_.launch_deferred();
     context_.stream.copy(host, device, bytes);
   }
   void flush() override { context_.stream.flush(); }
@@ -79,11 +81,10 @@ class KernelBackend : public ops::Backend {
 
   template <class Op>
   void start(const ops::Step& step, const Op& op) {
-    launch(begin_op(), step, op);
+    if (!launch_merged(context_, step, op)) launch(begin_op(), step, op);
   }
 
   int gpu_;
-  bool is_in_graph_ = false;  ///< Whether the calls come from the work of a `replay`.
   Context context_;
   std::unique_ptr<ops::CopyStream> link_;
   std::unordered_map<std::uint64_t, Recording> recordings_;

@@ -31,6 +31,17 @@ void launch(Context& context, const ops::Step& step, const ops::Gelu& op);
 void launch(Context& context, const ops::Step& step, const ops::AttendImage& op);
 void launch(Context& context, const ops::Step& step, const ops::Timestamp& op);
 
+/// Launches an op whose kernels also do the work that the op before has deferred, with the same bits. The two
+/// ops then count as one, so the scratch memory of the first is still there. If it cannot, it launches
+/// nothing and returns false.
+bool launch_merged(Context& context, const ops::Step& step, const ops::AddRmsNorm& op);
+bool launch_merged(Context& context, const ops::Step& step, const ops::HyperConnection& op);
+bool launch_merged(Context& context, const ops::Step& step, const ops::Experts& op);
+template <class Op>
+bool launch_merged(Context& /*context*/, const ops::Step& /*step*/, const Op& /*op*/) {
+  return false;
+}
+
 /// Stream::copy, for staging memory that a graph reads.
 void fetch_inputs(Stream& stream, void* device, const void* staging, std::size_t bytes);
 

@@ -1,5 +1,6 @@
 #include "backends/gpu/runtime/context.h"
 
+#include <boost/scope/scope_exit.hpp>
 #include <utility>
 
 #include "base/portable.h"
@@ -16,6 +17,16 @@ Context::Context(int gpu) : stream(gpu), copy_memory_(stream.allocate(kMostCopyB
     books_.at(static_cast<std::size_t>(type)) = {static_cast<const std::uint32_t*>(copy), book.size()};
   }
   stream.finish();
+}
+
+void Context::queue_graph(FunctionRef<void()> work) {
+  is_in_graph_ = true;
+  const boost::scope::scope_exit leave([&] {
+    is_in_graph_ = false;
+    deferred_.reset();
+  });
+  work();
+  launch_deferred();
 }
 
 std::byte* Context::take(std::size_t bytes) {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <any>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backends/gpu/runtime/stream.h"
@@ -28,8 +31,9 @@ class Context {
     return books_[static_cast<std::size_t>(type)];
   }
 
-  /// Takes back all scratch memory.
+  /// Finishes the last op, and takes back all scratch memory.
   void begin_op() {
+    launch_deferred();
     taken_ = 0;
     lent_taken_ = 0;
   }
@@ -58,6 +62,32 @@ class Context {
     return is_current ? copy_memory_.get() : nullptr;
   }
 
+  /// Ends an op with `work.launch(*this)`. In a graph that call is put off, since the next op may do the work
+  /// in its own kernels: see `launch_merged`.
+  template <class Work>
+  void defer(const Work& work) {
+    if (!is_in_graph_) return work.launch(*this);
+    deferred_ = work;
+    launcher_ = [](Context& context, const std::any& held) { std::any_cast<Work>(held).launch(context); };
+  }
+
+  /// Hands the deferred work to the caller, if it is of this type and `suits(work)`.
+  template <class Work, class Suits>
+  std::optional<Work> take_deferred(const Suits& suits) {
+    const Work* work = std::any_cast<Work>(&deferred_);
+    if (work == nullptr || !suits(*work)) return std::nullopt;
+    return std::any_cast<Work>(std::exchange(deferred_, {}));
+  }
+
+  /// Call this before anything else is queued.
+  void launch_deferred() {
+    if (deferred_.has_value()) launcher_(*this, std::exchange(deferred_, {}));
+  }
+
+  /// Calls the work of a Backend::replay, and leaves nothing deferred.
+  void queue_graph(FunctionRef<void()> work);
+  [[nodiscard]] bool is_in_graph() const { return is_in_graph_; }
+
   /// Changes whenever scratch memory moves, which outdates recordings.
   [[nodiscard]] int scratch_version() const { return scratch_version_; }
 
@@ -80,6 +110,9 @@ class Context {
   std::array<std::span<const std::uint32_t>, 64> books_;
   ops::Buffer copy_memory_;
   Copy copy_;
+  bool is_in_graph_ = false;
+  std::any deferred_;
+  void (*launcher_)(Context&, const std::any&) = nullptr;
   std::span<std::byte> lent_;
   std::size_t lent_taken_ = 0;
   std::vector<Slot> slots_;

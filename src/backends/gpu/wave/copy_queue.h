@@ -55,6 +55,9 @@ class CopyQueue {
   VARVE_DEVICE CopyQueue(QueueMemory& /*memory*/, int depth, int span_bits)
       : depth_(depth), span_bits_(span_bits) {}
 
+  /// Orders the thread's stores to shared memory before the copies that start after the next barrier.
+  VARVE_DEVICE static void order_stores() {}
+
   /// Each lane names its span, which may be empty. It is copied as by `copy_pieces`.
   VARVE_DEVICE void start(int /*slot*/, std::uint8_t* stage, const std::uint8_t* source, int bytes) const {
     const int lanes = kLanes >> afresh(span_bits_);

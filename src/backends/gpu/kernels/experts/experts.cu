@@ -3,13 +3,14 @@
 
 #include "backends/gpu/kernels/experts/grouping.h"
 #include "backends/gpu/kernels/experts/misses.h"
+#include "backends/gpu/kernels/experts/output_sum.h"
+#include "backends/gpu/kernels/experts/route.h"
 #include "backends/gpu/kernels/matmul/matvec.h"
 #include "backends/gpu/kernels/ops.h"
 
 namespace varve::gpu::VARVE_TARGET {
 namespace {
 
-constexpr int kThreads = 128;
 /// From here, sorting the picks takes as long as the shared network's first product.
 constexpr int kSlowSortRows = 2048;
 
@@ -26,52 +27,6 @@ struct Stages {
   Input hidden;
 };
 
-struct Sum {
-  int width;
-  ops::Routing routing;
-  const std::int32_t* places;  ///< Of each pick in `routed`; null if they are in order.
-  const float* routed;
-  const float* shared;
-  const float* shared_logit;
-  float* output;
-};
-
-/// Lane i knows the place and the weight of the row's pick i.
-VARVE_KERNEL(kThreads, 1) void sum_outputs(Sum sum) {
-  constexpr int kBatch = 10;  // Loads in flight for each thread.
-  const std::int64_t row = wave::block_x();
-  const int own_column = 4 * (wave::block_y() * kThreads + wave::thread());
-  const int column = std::min(own_column, sum.width - 4);
-  const int used = sum.routing.used;
-  const std::int64_t pick = row * used + wave::lane();
-  wave::start_next();
-  wave::await_inputs();
-  const float weight = wave::lane() < used ? sum.routing.weights[pick] : 0;
-  const int place = sum.places != nullptr && wave::lane() < used ? sum.places[pick] : static_cast<int>(pick);
-  const Quad shared = sum.shared != nullptr ? load_pack<4>(sum.shared + row * sum.width + column) : Quad{};
-  const float logit = sum.shared_logit != nullptr ? sum.shared_logit[row] : INFINITY;
-
-  Quad total = {};
-  VARVE_UNROLL_BY(1)
-  for (int first = 0; first < used; first += kBatch) {
-    Quad outputs[kBatch];
-    VARVE_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      const std::int64_t at = wave::shuffle(place, std::min(first + i, used - 1));
-      outputs[i] = load_pack<4>(sum.routed + at * sum.width + column);
-    }
-    VARVE_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      const float factor = wave::shuffle(weight, first + i);
-      VARVE_UNROLL
-      for (int j = 0; j < 4; ++j) total[j] = first + i < used ? total[j] + factor * outputs[i][j] : total[j];
-    }
-  }
-  VARVE_UNROLL
-  for (int j = 0; j < 4; ++j) total[j] += wave::sigmoid(logit) * shared[j];
-  if (own_column < sum.width) store_pack(sum.output + row * sum.width + column, total);
-}
-
 Matvec product_of(const ops::Projection& projection, const Input& input, const Picks& picks = {},
                   bool follows_experts = false) {
   return {projection.weights, input, projection.output, picks, follows_experts};
@@ -79,7 +34,8 @@ Matvec product_of(const ops::Projection& projection, const Input& input, const P
 
 /// Without `shared`, only the routed experts are multiplied.
 void multiply_picks(Context& context, int rows, const ops::Experts& op, const Picks& picks,
-                    const Stages& routed, const Stages* shared, Start start = Start::kAfter) {
+                    const Stages& routed, const Stages* shared, Start start = Start::kAfter,
+                    const ops::Route& route = {}) {
   const Input input{op.input};
   Matvec gate_up[4] = {product_of(routed.gate_up[0], input, picks),
                        product_of(routed.gate_up[1], input, picks)};
@@ -90,8 +46,8 @@ void multiply_picks(Context& context, int rows, const ops::Experts& op, const Pi
     down[1] = product_of(shared->down[0], shared->hidden);
   }
   for (Matvec& product : gate_up) product.precedes_routing = op.routed.present();
-  launch_matvecs(context, rows, gate_up, start);
-  launch_matvecs(context, rows, down, start);
+  launch_matvecs(context, rows, gate_up, start, route);
+  launch_matvecs(context, rows, down, start, route);
 }
 
 void multiply_offloaded(Context& context, int rows, const ops::Experts& op, const Stages& routed,
@@ -179,29 +135,47 @@ const std::int32_t* multiply_prefill(Context& context, int rows, const ops::Expe
   return groups.places;
 }
 
-}  // namespace
-
-void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
+/// `route` has logits if the products are to do the routing.
+void run_experts(Context& context, const ops::Step& step, const ops::Experts& op, const ops::Route& route) {
   const Stages routed(context, op.routed, std::int64_t{step.size} * op.routing.used);
   Stages shared(context, op.shared, step.size);
   // A dense model has nothing to add up.
   const bool is_dense = !op.routed.present() && op.shared_logit == nullptr;
   if (is_dense) shared.down[0].output = op.output;
-  Sum sum{.width = std::max(op.routed.down.rows, op.shared.down.rows),
-          .routing = op.routed.present() ? op.routing : ops::Routing{},
-          .routed = routed.down[0].output,
-          .shared = op.shared.present() ? shared.down[0].output : nullptr,
-          .shared_logit = op.shared_logit,
-          .output = op.output};
+  OutputSum sum{.rows = step.size,
+                .width = std::max(op.routed.down.rows, op.shared.down.rows),
+                .routing = op.routed.present() ? op.routing : ops::Routing{},
+                .routed = routed.down[0].output,
+                .shared = op.shared.present() ? shared.down[0].output : nullptr,
+                .shared_logit = op.shared_logit,
+                .output = op.output};
   if (step.kind == ops::RowKind::kPrefill) {
     sum.places = multiply_prefill(context, step.size, op, routed, shared);
   } else if (op.offload != nullptr) {
     multiply_offloaded(context, step.size, op, routed, shared);
   } else {
-    multiply_picks(context, step.size, op, {op.routing.ids, op.routing.used}, routed, &shared);
+    multiply_picks(context, step.size, op, {op.routing.ids, op.routing.used}, routed, &shared, Start::kAfter,
+                   route);
   }
   if (is_dense) return;
-  context.stream.launch(sum_outputs, {{step.size, ceil_div(sum.width, 4 * kThreads)}, kThreads}, sum);
+  step.kind == ops::RowKind::kDecode ? context.defer(sum) : sum.launch(context);
+}
+
+}  // namespace
+
+void launch(Context& context, const ops::Step& step, const ops::Experts& op) {
+  run_experts(context, step, op, {});
+}
+
+bool launch_merged(Context& context, const ops::Step& step, const ops::Experts& op) {
+  if (step.kind != ops::RowKind::kDecode || step.size > 1 || !op.routed.present() || op.offload != nullptr)
+    return false;
+  const auto routes = context.take_deferred<RowRoutes>([&](const RowRoutes& deferred) {
+    return deferred.rows == 1 && deferred.op.experts <= kMostMatvecExperts &&
+           deferred.op.routing.ids == op.routing.ids && deferred.op.routing.used == op.routing.used;
+  });
+  if (routes) run_experts(context, step, op, routes->op);
+  return routes.has_value();
 }
 
 }  // namespace varve::gpu::VARVE_TARGET

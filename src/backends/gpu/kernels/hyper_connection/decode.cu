@@ -4,6 +4,10 @@
 // eight. A thread has its weights in registers before the inputs arrive, and keeps them while the rows pass
 // by. The first kernel multiplies each stream by its part of `down`, and needs the stream's norm only for the
 // result. The second adds those parts, multiplies by `up`, mixes, and applies the pending write.
+//
+// For a lone row, the first kernel can also add up the experts' outputs. All its blocks then read all of
+// them, which takes as long as a kernel for the sum would, but the second kernel fetches its weights
+// meanwhile.
 #include <algorithm>
 
 #include "backends/gpu/kernels/hyper_connection/hyper_connection.h"
@@ -24,7 +28,8 @@ constexpr int kMixingRows = 4;
 struct Mixing {
   ops::HyperConnection op;
   int rows;
-  float* parts;  ///< [rows, hc_count, pitch()]: the products with `down` and `inject`, and the norm's scale.
+  float* parts;   ///< [rows, hc_count, pitch()]: the products with `down` and `inject`, and the norm's scale.
+  OutputSum sum;  ///< A lone row's pending output, if the first kernel is to add it up.
 
   [[nodiscard]] VARVE_PORTABLE int pitch() const { return op.down.rows + kHyperConnection + 1; }
   [[nodiscard]] VARVE_DEVICE float* parts_of(int row, int stream) const {
@@ -41,14 +46,39 @@ constexpr int kLoweredSums = 16;
 constexpr int kSquares = kLoweredSums - 1;
 using WaveSums = float[kMixingRows][kMixingWaves][kLoweredSums];
 
+struct SummingMemory {
+  WaveSums sums;
+  Quad written[2 * kMixingThreads];
+};
+
+/// Every block adds up the experts' outputs for itself, and the first one writes them for the second kernel.
+/// Adjacent lanes load adjacent quads, so a thread's own columns reach it through shared memory.
+VARVE_DEVICE Octet add_up_outputs(const OutputSum& sum) {
+  constexpr int kBatch = 5;
+  Quad* written = wave::shared<SummingMemory>()->written;
+  VARVE_UNROLL_BY(1)
+  for (int half = 0; half < 2; ++half) {
+    const int quad = (2 * wave::index() + half) * wave::kLanes + wave::lane();
+    Quad total[1];
+    sum.add_up<kBatch>(0, [&](int /*quad*/) { return 4 * quad; }, total);
+    written[quad] = total[0];
+    if (wave::block_x() + wave::block_y() == 0 && 4 * quad < sum.width)
+      store_pack(sum.output + 4 * quad, total[0]);
+  }
+  wave::sync_wave();
+  return {{written[2 * wave::thread()], written[2 * wave::thread() + 1]}};
+}
+
 /// `multiply(x, sums)` gives the thread's terms of `count` products, which go to `first` onwards.
-template <class Multiply>
+template <int kRows, bool kSums, class Multiply>
 VARVE_DEVICE void lower_rows(const Mixing& mixing, int column, int first, int count,
                              const Multiply& multiply) {
   const ops::HyperConnection& op = mixing.op;
   const int stream = wave::block_y();
   const bool is_inside = wave::thread() * kOctetValues < op.width;
   const Octet norm_weight = Octet::load(op.norm_weight + stream * op.width + column);
+  // One row takes less time here than the second kernel needs to fetch its weights.
+  if (kRows == 1) wave::start_next();
   wave::await_inputs();
 
   struct Loaded {
@@ -60,16 +90,18 @@ VARVE_DEVICE void lower_rows(const Mixing& mixing, int column, int first, int co
     const int index = (mixing.first_row() + row) * kHyperConnection + stream;
     Loaded loaded{Octet::load(op.residual + index * op.width + column)};
     if (op.write.output == nullptr) return loaded;
-    loaded.written = Octet::load(op.write.output + (mixing.first_row() + row) * op.width + column);
+    loaded.written = kSums ? add_up_outputs(mixing.sum)
+                           : Octet::load(op.write.output + (mixing.first_row() + row) * op.width + column);
     loaded.weight = op.write.weights[index];
     return loaded;
   };
+  const int rows = kRows == 1 ? 1 : mixing.tile_rows();
   WaveSums& shared = *wave::shared<WaveSums>();
   // gfx906 has no registers for the next row.
   constexpr bool kLoadsAhead = wave::kHardwareLanes == wave::kLanes;
   Loaded next = load(0);
   VARVE_UNROLL_BY(1)
-  for (int row = 0; row < mixing.tile_rows(); ++row) {
+  for (int row = 0; row < rows; ++row) {
     if (!kLoadsAhead && row > 0) next = load(row);
     Octet x;
     float sums[kLoweredSums] = {};
@@ -79,7 +111,7 @@ VARVE_DEVICE void lower_rows(const Mixing& mixing, int column, int first, int co
       sums[kSquares] = fmaf(value, value, sums[kSquares]);
       x[i] = value * norm_weight[i];
     }
-    if (kLoadsAhead && row + 1 < mixing.tile_rows()) next = load(row + 1);
+    if (kLoadsAhead && row + 1 < rows) next = load(row + 1);
     multiply(x, sums);
     scatter_sums<kLoweredSums>(sums);
     const float sum = sums[0] + wave::shuffle_xor(sums[0], kLoweredSums);
@@ -89,7 +121,7 @@ VARVE_DEVICE void lower_rows(const Mixing& mixing, int column, int first, int co
 
   const int row = wave::thread() / kLoweredSums;
   const int place = wave::thread() % kLoweredSums;
-  if (row >= mixing.tile_rows()) return;
+  if (row >= rows) return;
   float sum = 0;
   float squares = 0;
   VARVE_UNROLL
@@ -103,8 +135,13 @@ VARVE_DEVICE void lower_rows(const Mixing& mixing, int column, int first, int co
   if (first == 0 && place == kSquares) parts[mixing.pitch() - 1] = scale;
 }
 
-template <Type kType>
-VARVE_KERNEL(kMixingThreads, 2)
+/// Told of a block this large, NVIDIA's compiler keeps to 80 registers. The kernel then starts beside the
+/// product ahead of it. Only a lone row with BF16 weights gets by with so few.
+constexpr int kLeanThreads = wave::kIsAmd ? kMixingThreads : 384;
+
+/// A tile has at most `kRows` rows. With `kSums`, the pending output is Mixing::sum.
+template <Type kType, int kRows, bool kSums>
+VARVE_KERNEL(kType == Type::BF16 && kRows == 1 && !kSums ? kLeanThreads : kMixingThreads, 2)
 void lower_decode(VARVE_ARGUMENT(Mixing) mixing) {
   const ops::HyperConnection& op = mixing.op;
   const int column = std::min(wave::thread() * kOctetValues, op.width - kOctetValues);
@@ -114,20 +151,29 @@ void lower_decode(VARVE_ARGUMENT(Mixing) mixing) {
     Octet weights[kHyperConnection];
     VARVE_UNROLL
     for (int i = 0; i < kHyperConnection; ++i) weights[i] = load_floats(op.inject, i, matrix_column);
-    return lower_rows(mixing, column, op.down.rows, kHyperConnection, [&](const Octet& x, float* sums) {
-      VARVE_UNROLL
-      for (int i = 0; i < kHyperConnection; ++i) sums[i] = weights[i].add_dot(x, 0);
-    });
+    return lower_rows<kRows, kSums>(mixing, column, op.down.rows, kHyperConnection,
+                                    [&](const Octet& x, float* sums) {
+                                      VARVE_UNROLL
+                                      for (int i = 0; i < kHyperConnection; ++i)
+                                        sums[i] = weights[i].add_dot(x, 0);
+                                    });
   }
   PackedOctet<kType> weights[kLoweredRows];
   VARVE_UNROLL
   for (int i = 0; i < kLoweredRows; ++i)
     weights[i] = PackedOctet<kType>::load(op.down, std::min(first + i, op.down.rows - 1), matrix_column);
-  lower_rows(mixing, column, first, std::min(+kLoweredRows, op.down.rows - first),
-             [&](const Octet& x, float* sums) {
-               VARVE_UNROLL
-               for (int i = 0; i < kLoweredRows; ++i) sums[i] = weights[i].add_dot(weights[i].codes(), x, 0);
-             });
+  lower_rows<kRows, kSums>(mixing, column, first, std::min(+kLoweredRows, op.down.rows - first),
+                           [&](const Octet& x, float* sums) {
+                             VARVE_UNROLL
+                             for (int i = 0; i < kLoweredRows; ++i)
+                               sums[i] = weights[i].add_dot(weights[i].codes(), x, 0);
+                           });
+}
+
+template <Type kType>
+auto* lowering_for(int rows, bool sums) {
+  if (rows > 1) return lower_decode<kType, kMixingRows, false>;
+  return sums ? lower_decode<kType, 1, true> : lower_decode<kType, 1, false>;
 }
 
 // The second kernel. A wave takes two channels of every stream, with eight lanes for each stream. The lanes
@@ -188,21 +234,28 @@ void mix_decode(VARVE_ARGUMENT(Mixing) mixing) {
     }
   }
 
-  // A lane finishes one channel of one row. The first kernel writes none of this.
+  // A lane finishes one channel of one row.
   const int channel = first_channel + lane % kWaveChannels;
   const int own_row = mixing.first_row() + lane / kWaveChannels;
   const int index = std::min(own_row, mixing.rows - 1) * kHyperConnection + stream;
   const float norm_weight = op.norm_weight[stream * op.width + channel];
-  float value = op.residual[index * op.width + channel];
-  if (op.write.output != nullptr)
-    value =
-        fmaf(op.write.weights[index], op.write.output[index / kHyperConnection * op.width + channel], value);
-  wave::start_next();
-  wave::await_inputs();
+  const auto await_parts = [] {
+    wave::start_next();
+    wave::await_inputs();
+  };
+  // Several rows can load these values before the wait. For a lone row, this kernel may start before they are
+  // written.
+  if (kRows == 1) await_parts();
+  const bool is_pending = op.write.output != nullptr;
+  const float residual = op.residual[index * op.width + channel];
+  const float weight = is_pending ? op.write.weights[index] : 0;
+  const float written = is_pending ? op.write.output[index / kHyperConnection * op.width + channel] : 0;
+  if (kRows > 1) await_parts();
 
   const float scale = mixing.parts[(index + 1) * mixing.pitch() - 1];
   HiddenRows& hidden = *wave::shared<HiddenRows>();
   gather_parts<kRows>(mixing, hidden);
+  const float value = is_pending ? fmaf(weight, written, residual) : residual;
   wave::sync_block();
   if (wave_channel >= op.width) return;
 
@@ -226,7 +279,7 @@ void mix_decode(VARVE_ARGUMENT(Mixing) mixing) {
   VARVE_UNROLL
   for (int mask = 1; mask < kHyperConnection; mask *= 2) mixed += wave::shuffle_xor(mixed, mask);
   if (own_row >= mixing.rows) return;
-  if (op.write.output != nullptr) op.residual[index * op.width + channel] = value;
+  if (is_pending) op.residual[index * op.width + channel] = value;
   if (stream == 0) op.output[own_row * op.width + channel] = mixed / kHyperConnection;
 }
 
@@ -241,15 +294,17 @@ bool has_fused_mix(const ops::HyperConnection& op) {
          (is_packed(op.inject) || op.inject.type == Type::F32);
 }
 
-void mix_fused(Context& context, int rows, const ops::HyperConnection& op) {
-  Mixing mixing{op, rows, nullptr};
+void mix_fused(Context& context, int rows, const ops::HyperConnection& op, const OutputSum& sum) {
+  Mixing mixing{op, rows, nullptr, sum};
   mixing.parts = context.scratch<float>(std::int64_t{rows} * kHyperConnection * mixing.pitch());
   const int tiles = ceil_div(rows, kMixingRows);
+  const bool sums = sum.output != nullptr;
   context.stream.launch(
-      op.down.type == Type::BF16 ? lower_decode<Type::BF16> : lower_decode<Type::Q8_0>,
+      op.down.type == Type::BF16 ? lowering_for<Type::BF16>(rows, sums)
+                                 : lowering_for<Type::Q8_0>(rows, sums),
       {{ceil_div(op.down.rows, kLoweredRows) + (op.inject.present() ? 1 : 0), kHyperConnection, tiles},
        kMixingThreads,
-       sizeof(WaveSums)},
+       static_cast<int>(sums ? sizeof(SummingMemory) : sizeof(WaveSums))},
       mixing);
   const bool is_bf16 = op.up.type == Type::BF16;
   auto* mix = is_bf16 ? mix_decode<Type::BF16, kMixingRows> : mix_decode<Type::Q8_0, kMixingRows>;

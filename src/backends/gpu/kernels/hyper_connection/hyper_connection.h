@@ -1,6 +1,7 @@
 // The parts of ops::HyperConnection.
 #pragma once
 
+#include "backends/gpu/kernels/experts/output_sum.h"
 #include "backends/gpu/runtime/context.h"
 #include "ops/residual.h"
 
@@ -8,8 +9,9 @@ namespace varve::gpu::VARVE_TARGET {
 
 /// Whether `mix_fused` takes these shapes and types, as it does those of all published files.
 bool has_fused_mix(const ops::HyperConnection& op);
-/// Runs the whole op for decode rows.
-void mix_fused(Context& context, int rows, const ops::HyperConnection& op);
+/// Runs the whole op for decode rows. A lone row's pending output may come as a `sum` that is still to be
+/// done.
+void mix_fused(Context& context, int rows, const ops::HyperConnection& op, const OutputSum& sum = {});
 
 /// In prefill the op has two halves. This is what the first leaves in scratch memory.
 struct Lowered {

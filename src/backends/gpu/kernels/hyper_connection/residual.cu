@@ -3,9 +3,11 @@
 // Bound by memory in prefill and by latency for decode rows, so a thread keeps its few values in
 // registers and every load is in flight at once.
 #include <array>
+#include <optional>
 #include <string>
 #include <type_traits>
 
+#include "backends/gpu/kernels/experts/output_sum.h"
 #include "backends/gpu/kernels/hyper_connection/hyper_connection.h"
 #include "backends/gpu/kernels/matmul/linear.h"
 #include "backends/gpu/kernels/matmul/matmul.h"
@@ -18,6 +20,9 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr int kQuadsPerThread = 2;
+/// A block that adds up the experts' outputs needs more registers for each thread.
+constexpr int kMaxSummingThreads = 320;
+constexpr int kSummedBatch = 4;
 constexpr int kMixThreads = 128;
 
 struct FloatRows {
@@ -38,12 +43,13 @@ struct Normalise {
   int hc_count;
   Rows output;
   float* scales = nullptr;  ///< [rows, hc_count], if they are wanted
+  OutputSum sum;            ///< The pending output, if it is still to be added up.
 };
 
 /// A block applies the pending write to one stream of one row, and normalises it. Each stream is a span of
-/// RoundedRows.
-template <class Rows>
-VARVE_KERNEL(kMaxThreads, 1)
+/// RoundedRows. With `kSums`, the block first adds up the experts' outputs, and writes their sum too.
+template <class Rows, bool kSums>
+VARVE_KERNEL(kSums ? kMaxSummingThreads : kMaxThreads, 1)
 void normalise(Normalise<Rows> arguments) {
   const ops::AddRmsNorm& op = arguments.op;
   const int row = wave::block_x() / arguments.hc_count;
@@ -66,7 +72,18 @@ void normalise(Normalise<Rows> arguments) {
   for (int i = 0; i < kQuadsPerThread; ++i) {
     if (column(i) >= op.width) continue;
     values[i] = load_pack<4>(op.residual + start + column(i));
-    if (pending) written[i] = load_pack<4>(op.write.output + std::int64_t{row} * op.width + column(i));
+    if (pending && !kSums)
+      written[i] = load_pack<4>(op.write.output + std::int64_t{row} * op.width + column(i));
+  }
+  if constexpr (kSums) {
+    Quad sums[kQuadsPerThread];
+    arguments.sum.template add_up<kSummedBatch>(row, column, sums);
+    VARVE_UNROLL
+    for (int i = 0; i < kQuadsPerThread; ++i) {
+      if (column(i) >= op.width) continue;
+      written[i] = sums[i];
+      store_pack(arguments.sum.output + start + column(i), sums[i]);
+    }
   }
   float squares = 0;
   VARVE_UNROLL
@@ -102,14 +119,14 @@ void normalise(Normalise<Rows> arguments) {
   }
 }
 
-template <class Rows>
+template <class Rows, bool kSums = false>
 void launch_normalise(Context& context, int rows, const Normalise<Rows>& arguments) {
   const int threads = round_up(ceil_div(arguments.op.width, 4 * kQuadsPerThread), wave::kLanes);
   if (threads > kMaxThreads) {
     throw Error("a model of width " + std::to_string(arguments.op.width) + " is too wide for the GPU kernels",
                 "use --device cpu");
   }
-  context.stream.launch(normalise<Rows>,
+  context.stream.launch(normalise<Rows, kSums>,
                         {{rows * arguments.hc_count}, threads, 2 * wave::kLanes * sizeof(float)}, arguments);
 }
 
@@ -184,6 +201,14 @@ RoundedRows round_normed(Context& context, int rows, const ops::HyperConnection&
   return round_input(context, {normed.values}, rows, op.up.rows);
 }
 
+/// Takes over the experts' sum, if the op before has deferred it and it is a lone row's pending output.
+std::optional<OutputSum> take_sum(Context& context, const ops::Step& step, const ops::PendingWrite& write,
+                                  int width) {
+  return context.take_deferred<OutputSum>([&](const OutputSum& sum) {
+    return step.size == 1 && sum.rows == 1 && sum.output == write.output && sum.width == width;
+  });
+}
+
 }  // namespace
 
 Lowered lower_streams(Context& context, const ops::Step& step, const ops::HyperConnection& op) {
@@ -200,6 +225,21 @@ Lowered lower_streams(Context& context, const ops::Step& step, const ops::HyperC
 
 void launch(Context& context, const ops::Step& step, const ops::AddRmsNorm& op) {
   launch_normalise<FloatRows>(context, step.size, {op, 1, {op.output, op.width}});
+}
+
+bool launch_merged(Context& context, const ops::Step& step, const ops::AddRmsNorm& op) {
+  if (op.width > 4 * kQuadsPerThread * kMaxSummingThreads) return false;
+  const auto sum = take_sum(context, step, op.write, op.width);
+  if (sum)
+    launch_normalise<FloatRows, true>(context, step.size, {op, 1, {op.output, op.width}, nullptr, *sum});
+  return sum.has_value();
+}
+
+bool launch_merged(Context& context, const ops::Step& step, const ops::HyperConnection& op) {
+  if (step.kind != ops::RowKind::kDecode || !has_fused_mix(op)) return false;
+  const auto sum = take_sum(context, step, op.write, op.width);
+  if (sum) mix_fused(context, step.size, op, *sum);
+  return sum.has_value();
 }
 
 void launch(Context& context, const ops::Step& step, const ops::HyperConnection& op) {

@@ -14,6 +14,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/kernels/expert_picker.h"
 #include "backends/gpu/kernels/matmul/walk.h"
 
 namespace varve::gpu::VARVE_TARGET {
@@ -42,6 +43,21 @@ VARVE_DEVICE void fill_inputs(const MatvecJob& job, int rows, int input_row, int
   wave::sync_block();
 }
 
+/// Returns the matrix of a lone row's pick. The whole block calls it, while its stages are still empty.
+VARVE_DEVICE int matrix_of_pick(const MatvecJobs& jobs, const MatvecJob& job, int pick) {
+  static_assert(kMostMatvecExperts <= MatvecJobs::kWaves * wave::kLanes);
+  if (jobs.route.logits == nullptr) return job.product.picks.matrices[pick];
+  const LanePick picks = reinterpret_cast<ExpertPicker*>(wave::shared() + job.stages_at)->pick(jobs.route, 0);
+  // The stages are about to take over the picker's memory.
+  wave::CopyQueue::order_stores();
+  wave::sync_block();
+  // The down product has time to spare before its wait, and no kernel that is still running reads the
+  // routing.
+  if (job.product.follows_experts && wave::block_x() == job.first_block && wave::uniform(wave::index()) == 0)
+    picks.store(jobs.route.routing, 0);
+  return wave::shuffle(picks.id, pick);
+}
+
 /// Multiplies a step's only row.
 VARVE_KERNEL(MatvecJobs::kWaves* wave::kLanes, 2)
 void multiply_row(VARVE_ARGUMENT(MatvecJobs) argument) {
@@ -56,7 +72,7 @@ void multiply_row(VARVE_ARGUMENT(MatvecJobs) argument) {
   const bool knows_weights = !product.picks.present() || product.follows_experts;
   const bool knows_input = product.precedes_routing;
   const auto begin = [&] {
-    if (product.picks.present()) task.matrix = wave::uniform(product.picks.matrices[task.rows[0]]);
+    if (product.picks.present()) task.matrix = wave::uniform(matrix_of_pick(jobs, job, task.rows[0]));
     if (task.matrix < 0) task.end_row = task.first_row;
     walk.begin(task);
   };
@@ -181,9 +197,10 @@ void multiply_rows(VARVE_ARGUMENT(MatvecJobs) argument) {
 
 }  // namespace
 
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start) {
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start,
+                    const ops::Route& route) {
   const bool is_alone = rows == 1 && products[0].picks.tiles == nullptr && !products[0].picks.are_few;
-  MatvecJobs jobs{.rows = rows, .is_alone = is_alone, .runs_beside = start == Start::kBeside};
+  MatvecJobs jobs{.route = route, .rows = rows, .is_alone = is_alone, .runs_beside = start == Start::kBeside};
   Launch shape = plan_matvecs(context, products, jobs);
   shape.is_aside = start == Start::kAside;
   auto* kernel = is_alone ? multiply_row : multiply_rows<false>;

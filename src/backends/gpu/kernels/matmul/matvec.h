@@ -48,9 +48,15 @@ enum class Start : std::uint8_t {
   kAside,   ///< See Stream::fork.
 };
 
+/// The most experts that `launch_matvecs` can pick from.
+constexpr int kMostMatvecExperts = 512;
+
 /// Runs up to Linear::kMaxProjections products, of any types, as one kernel. Absent matrices are skipped.
 /// With Picks::tiles, `rows` counts those.
-void launch_matvecs(Context& context, int rows, std::span<const Matvec> products,
-                    Start start = Start::kAfter);
+///
+/// A lone row may come with the `route` that makes its picks, in place of Picks::matrices. Each block then
+/// finds its own pick, and the launch that `follows_experts` writes the routing.
+void launch_matvecs(Context& context, int rows, std::span<const Matvec> products, Start start = Start::kAfter,
+                    const ops::Route& route = {});
 
 }  // namespace varve::gpu::VARVE_TARGET

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 
+#include "backends/gpu/kernels/expert_picker.h"
 #include "backends/gpu/kernels/matmul/byte_tiles.h"
 #include "backends/gpu/kernels/matmul/matvec_tasks.h"
 #include "backends/gpu/kernels/matmul/row_dot.h"
@@ -330,6 +331,9 @@ Launch plan_matvecs(const Context& context, std::span<const Matvec> products, Ma
     job.threads = threads;
     shape.blocks.x += job.blocks;
     shape.shared_bytes = std::max(shape.shared_bytes, lay_out(job, budget, jobs.is_alone));
+    // A block picks its expert in the memory of its stages.
+    if (jobs.route.logits != nullptr && job.product.picks.present())
+      shape.shared_bytes = std::max(shape.shared_bytes, job.stages_at + int{sizeof(ExpertPicker)});
   }
   // The last block of a kernel that runs beside another waits for that one, so it gets no work.
   if (jobs.runs_beside) ++shape.blocks.x;

@@ -75,6 +75,7 @@ struct MatvecJobs {
   static constexpr int kWavesBytes = kMostWaves * sizeof(WaveMemory);
 
   MatvecJob job[ops::Linear::kMaxProjections];
+  ops::Route route;  ///< It has no logits if the picks are given.
   int count = 0;
   int rows = 0;  ///< Of the input.
   /// Each y of the grid takes a *window* of this many rows, so that a block has a thread for each pick.

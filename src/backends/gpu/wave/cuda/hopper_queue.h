@@ -11,9 +11,11 @@ class CopyQueue {
     if (lane() < kMostQueueDepth)
       asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(arrival(lane())), "r"(1 << span_bits)
                    : "memory");
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    order_stores();
     sync_wave();
   }
+
+  VARVE_DEVICE static void order_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
   VARVE_DEVICE void start(int slot, std::uint8_t* stage, const std::uint8_t* source, int bytes) const {
     if (!leads_) return;
