@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "backends/cpu/backend.h"
+#include "quant/reorder.h"
 #include "selftest/random_inputs.h"
 
 namespace varve {
@@ -127,6 +128,23 @@ class Bench {
       std::printf("  %d x %d: %.1f", experts, rows, 1e6 * time / experts);
     }
     std::printf("\n");
+  }
+
+  /// What loading does with an expert's matrix, on one thread: it copies it, and reorders the copy.
+  void reordering(Type type) {
+    const ops::Matrix from = stack(quant::file_type_of(type), 640, 2560, kColdBytes);
+    auto* to = array<std::uint8_t>(from.bytes());
+    const auto rate = [&](Type wanted) {
+      int next = 0;
+      return from[0].bytes() / 1e9 / seconds([&] {
+               const int index = next++ % from.count;
+               const std::span copy(to + index * from.stride, from.stride);
+               std::memcpy(copy.data(), from[index].data, copy.size());
+               quant::reorder(wanted, copy);
+             });
+    };
+    std::printf("reordering into %s: a copy alone %.1f GB/s, with reordering %.1f GB/s\n",
+                std::string(quant::name_of(type)).c_str(), rate(from.type), rate(type));
   }
 
   void delta_net() {
@@ -245,13 +263,16 @@ int run(int threads, const std::string& target, const std::string& filter) {
                 limits.read_bytes_per_second / 1e9, limits.flops / 1e9);
   });
   for (const Type type : quant::all_types()) measure(quant::name_of(type), [&] { bench.linear(type); });
-  for (const Type type : {Type::Q2_0, Type::IQ4_NL, Type::IQ3_S, Type::IQ3_XXS, Type::IQ2_S, Type::IQ2_XS})
+  for (const Type type : {Type::Q2_0, Type::Q2_0_R, Type::IQ4_NL, Type::IQ4_NL_R, Type::IQ3_S, Type::IQ3_XXS,
+                          Type::IQ2_S, Type::IQ2_XS})
     measure("expert matrices", [&] { bench.expert_matrices(type); });
   measure("experts", [&] { bench.experts(Type::Q4_K, Type::Q5_K, 2048, 512, 8); });
   measure("experts", [&] { bench.experts(Type::IQ3_S, Type::IQ4_NL, 2560, 640, 10); });
-  measure("misses", [&] { bench.misses(Type::Q2_0, Type::Q2_0); });
+  for (const Type type : {Type::Q2_0, Type::Q2_0_R}) measure("misses", [&] { bench.misses(type, type); });
   for (const Type type : {Type::IQ3_S, Type::IQ3_XXS, Type::IQ2_S})
-    measure("misses", [&] { bench.misses(type, Type::IQ4_NL); });
+    measure("misses", [&] { bench.misses(type, Type::IQ4_NL_R); });
+  for (const Type type : {Type::Q2_0_R, Type::IQ4_NL_R})
+    measure("reordering", [&] { bench.reordering(type); });
   measure("delta net", [&] { bench.delta_net(); });
   for (const int position : {128, 4096}) measure("attention", [&] { bench.attention(position); });
   return 0;

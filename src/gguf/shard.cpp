@@ -192,7 +192,7 @@ class Parser {
     const std::optional<quant::Type> type = quant::type_with_id(id);
     if (!type) {
       std::string remedy = "choose a quantisation made of these types:";
-      for (const quant::Type known : quant::all_types()) remedy += std::format(" {}", quant::name_of(known));
+      for (const quant::Type known : quant::file_types()) remedy += std::format(" {}", quant::name_of(known));
       throw Error(
           std::format("{}: the tensor {} has the {}", file_name_, printable(tensor.name), lacking_type(id)),
           remedy);

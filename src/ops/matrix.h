@@ -7,7 +7,7 @@
 
 namespace varve::ops {
 
-/// Weights in the blocks of their file: one matrix, or a stack of experts' matrices. With no rows it is
+/// Weights in the blocks of their type: one matrix, or a stack of experts' matrices. With no rows it is
 /// absent.
 struct Matrix {
   const std::uint8_t* data = nullptr;

@@ -5,6 +5,7 @@
 #include "quant/code_books.h"
 #include "quant/k_formats.h"
 #include "quant/plain_formats.h"
+#include "quant/reordered_formats.h"
 
 namespace varve::quant {
 

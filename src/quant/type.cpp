@@ -11,6 +11,13 @@ std::span<const Type> all_types() {
   return kTypes;
 }
 
+std::span<const Type> file_types() {
+#define VARVE_X(name, id, values, bytes) Type::name,
+  static constexpr std::array kTypes{VARVE_FOR_EACH_FILE_TYPE(VARVE_X)};
+#undef VARVE_X
+  return kTypes;
+}
+
 std::string_view name_of(Type type) {
 #define VARVE_X(name, id, values, bytes) \
   if (type == Type::name) return #name;
@@ -20,7 +27,7 @@ std::string_view name_of(Type type) {
 }
 
 std::optional<Type> type_with_id(std::uint32_t id) {
-  for (const Type type : all_types()) {
+  for (const Type type : file_types()) {
     if (static_cast<std::uint32_t>(type) == id) return type;
   }
   return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include "ops/exact_expert.h"
 #include "ops/offload/offload.h"
+#include "quant/reorder.h"
 #include "selftest/checks.h"
 
 namespace varve::selftest {
@@ -171,11 +172,18 @@ std::vector<Output> experts(Workbench& bench, RowKind kind, Type type, int size)
   return rows;
 }
 
+/// Returns `types`, with those that an expert cache would hold in place of the workload's experts.
+std::set<Type> with_reordered(std::set<Type> types, const Workload& workload) {
+  if (!workload.caches_experts) return types;
+  for (const Type type : workload.expert_types) types.insert(quant::reordered_type(type, kColumns));
+  return types;
+}
+
 }  // namespace
 
 void add_product_checks(std::vector<Check>& checks, RowKind kind, const Workload& workload) {
   const int size = rows_of(kind);
-  for (const Type type : workload.types) {
+  for (const Type type : with_reordered(workload.types, workload)) {
     checks.push_back({name_of("Linear", kind, std::string(quant::name_of(type))),
                       [=](Workbench& bench) { return linear(bench, kind, type, size, 150, 768); }});
   }
@@ -224,7 +232,7 @@ void add_offload_checks(std::vector<Check>& checks) {
 }
 
 void add_exact_checks(std::vector<Check>& checks, const Workload& workload) {
-  for (const Type type : workload.expert_types) {
+  for (const Type type : with_reordered(workload.expert_types, workload)) {
     checks.push_back({name_of("Experts", RowKind::kDecode, std::string(quant::name_of(type))),
                       [=](Workbench& bench) {
                         return std::vector<Output>{{Mixture(type, 1).run(bench, RowKind::kDecode, false)}};

@@ -6,6 +6,7 @@
 
 #include "base/half.h"
 #include "quant/dequantize.h"
+#include "quant/reorder.h"
 
 namespace varve::selftest {
 namespace {
@@ -54,6 +55,11 @@ void set_scale(Type type, std::uint8_t* block, float scale) {
 }
 
 std::vector<std::uint8_t> random_blocks(Type type, int values, float scale, std::mt19937& random) {
+  if (const Type source = quant::file_type_of(type); source != type) {
+    std::vector<std::uint8_t> blocks = random_blocks(source, values, scale, random);
+    quant::reorder(type, blocks);
+    return blocks;
+  }
   std::vector<std::uint8_t> bytes(quant::bytes_of(type, values));
   for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(random());
   std::uniform_real_distribution<float> spread(0.5F, 1.5F);

@@ -1,9 +1,10 @@
-// AVX2 has three exact products, and the shapes decide between them. Every target must give the bits of the
-// plainest one, which the tests of the experts hold to the contract.
+// There are four exact products, and the target, the type and the shapes decide between them. Each must give
+// the bits of the plainest one on a file's blocks, which the tests of the experts hold to the contract.
 #include <algorithm>
 
 #include "backends/cpu/backend.h"
 #include "ops/harness.h"
+#include "quant/reorder.h"
 
 namespace varve::test::exact_product {
 namespace {
@@ -20,6 +21,7 @@ std::vector<float> multiply(Device& device, const ops::Matrix& weights, const st
   return device.read(projection.output, count);
 }
 
+/// The subject also gets the weights reordered, if they can be.
 void expect_plainest_bits(Device& subject, const ops::Matrix& weights, const std::vector<float>& input) {
   static ThreadPool pool(1);
   Device plainest(cpu::make_backend(pool, cpu::compiled_targets().back()));
@@ -28,9 +30,17 @@ void expect_plainest_bits(Device& subject, const ops::Matrix& weights, const std
     std::ranges::copy(multiply(plainest, weights, {row, row + weights.columns}),
                       std::back_inserter(expected));
   }
-  EXPECT_TRUE(has_same_bits(multiply(subject, weights, input), expected))
-      << quant::name_of(weights.type) << ", " << weights.rows << " x " << weights.columns << ", "
-      << input.size() / weights.columns << " rows";
+  const auto check = [&](const ops::Matrix& matrix) {
+    EXPECT_TRUE(has_same_bits(multiply(subject, matrix, input), expected))
+        << quant::name_of(matrix.type) << ", " << matrix.rows << " x " << matrix.columns << ", "
+        << input.size() / matrix.columns << " rows";
+  };
+  check(weights);
+  const Type type = quant::reordered_type(weights.type, weights.columns);
+  if (type == weights.type) return;
+  std::vector<std::uint8_t> bytes(weights.data, weights.data + weights.bytes());
+  quant::reorder(type, bytes);
+  check({bytes.data(), type, weights.rows, weights.columns});
 }
 
 void expect_plainest_bits(Device& subject, Type type, int rows, int columns,
@@ -42,7 +52,7 @@ void expect_plainest_bits(Device& subject, Type type, int rows, int columns,
 }
 
 TEST_P(ExactProductTest, EveryTypeOnWholeAndPartialPanels) {
-  for (const Type type : quant::all_types()) {
+  for (const Type type : quant::file_types()) {
     for (const int rows : {8, 13, 104})
       expect_plainest_bits(subject(), type, rows, rows == 8 ? 256 : 768, {1, 2});
   }
@@ -78,6 +88,22 @@ TEST_P(ExactProductTest, MoreInputsThanTheSpansHaveRoomFor) {
   for (const Type type : {Type::Q2_0, Type::IQ4_NL, Type::IQ3_S}) {
     expect_plainest_bits(subject(), type, 16, 2560, {8, 9, 19});
     for (const int columns : {20480, 20736}) expect_plainest_bits(subject(), type, 16, columns, {1, 2});
+  }
+}
+
+TEST_P(ExactProductTest, StripsOfOddAndEvenLengthsWithEveryCountOfInputs) {
+  for (const Type type : {Type::Q2_0, Type::IQ4_NL}) {
+    for (const int columns : {128, 256, 384, 640}) {
+      for (const int rows : {16, 1008})
+        expect_plainest_bits(subject(), type, rows, columns, {1, 2, 3, 4, 5, 6, 7, 8, 9});
+    }
+  }
+}
+
+TEST_P(ExactProductTest, MoreInputsThanTheStripsHaveRoomFor) {
+  for (const Type type : {Type::Q2_0, Type::IQ4_NL}) {
+    for (const int blocks : {40, 41, 54, 81, 160, 161})
+      expect_plainest_bits(subject(), type, 16, blocks * 128, {1, 4});
   }
 }
 

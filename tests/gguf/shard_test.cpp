@@ -194,6 +194,8 @@ TEST(Shard, NamesATypeThatVarveLacks) {
        {std::pair(34, "TQ1_0"), {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"}, {43, "F8_E4M3"}, {143, "PTQ1_0"}})
     EXPECT_THAT(with_type(id), refuses(std::string("tensor a has the type ") + name, "Q4_K"));
   EXPECT_THAT(with_type(200), refuses("tensor a has the unknown type 200", "Q4_K"));
+  for (const Type reordered : {Type::Q2_0_R, Type::IQ4_NL_R})
+    EXPECT_THAT(with_type(static_cast<int>(reordered)), refuses("tensor a has the unknown type", "Q4_K"));
 }
 
 TEST(Shard, RefusesTensorsThatDoNotFitTogether) {
@@ -227,7 +229,7 @@ RC_GTEST_PROP(Shard, ReadsBackWhatWasWritten, (const std::vector<std::string>& t
   writer.set("texts", texts).set("number", number).set_alignment(8U << *rc::gen::inRange(0, 6));
   const int count = *rc::gen::inRange(0, 6);
   for (int i = 0; i < count; ++i) {
-    const Type type = quant::all_types()[*rc::gen::inRange<std::size_t>(0, quant::all_types().size())];
+    const Type type = quant::file_types()[*rc::gen::inRange<std::size_t>(0, quant::file_types().size())];
     auto dims =
         *rc::gen::container<std::vector<std::int64_t>>(*rc::gen::inRange(1, 5), rc::gen::inRange(1, 4));
     dims[0] *= quant::block_size(type).values;

@@ -136,9 +136,9 @@ struct Problem {
 
 TEST_P(ExpertsTest, DecodeRowsHaveTheContractsBitsForEveryType) {
   for (const Type type : quant::all_types()) {
-    // Rows of 10 or 11 groups do not fill the partial sums evenly.
+    // Rows of 10 or 12 groups do not fill the partial sums evenly.
     const int block = quant::block_size(type).values;
-    const Network network(type, type, type, block == 256 ? 512 : 320, block == 256 ? 256 : 64, 4);
+    const Network network(type, type, type, round_up(320, block), round_up(64, block), 4);
     const Problem problem{.routed = &network, .used = 2};
     const std::vector<float> expected = problem.exact(8);
     for (int size = 1; size <= 8; ++size) {
@@ -152,6 +152,8 @@ TEST_P(ExpertsTest, DecodeRowsHaveTheContractsBitsForEveryType) {
 TEST_P(ExpertsTest, DecodeRowsHaveTheContractsBitsAtRealShapes) {
   const Network networks[] = {{Type::IQ3_S, Type::IQ3_S, Type::IQ4_NL, 2560, 640, 11},
                               {Type::Q2_0, Type::Q2_0, Type::Q2_0, 2560, 640, 11},
+                              {Type::Q2_0_R, Type::Q2_0_R, Type::Q2_0_R, 2560, 640, 11},
+                              {Type::IQ4_NL_R, Type::IQ4_NL_R, Type::IQ4_NL_R, 2560, 640, 11},
                               {Type::Q4_K, Type::Q6_K, Type::Q5_K, 2048, 512, 11}};
   for (const Network& network : networks) {
     const Problem problem{.routed = &network, .used = 10};
@@ -161,6 +163,12 @@ TEST_P(ExpertsTest, DecodeRowsHaveTheContractsBitsAtRealShapes) {
 
 TEST_P(ExpertsTest, SeveralRowsHaveTheContractsBitsAtRealShapes) {
   const Network network(Type::IQ2_S, Type::IQ3_XXS, Type::IQ4_NL, 2560, 640, 8);
+  const Problem problem{.routed = &network, .used = 2};
+  EXPECT_TRUE(has_same_bits(problem.run(subject(), RowKind::kDecode, 5), problem.exact(5)));
+}
+
+TEST_P(ExpertsTest, SeveralRowsOfReorderedExpertsHaveTheContractsBitsAtRealShapes) {
+  const Network network(Type::Q2_0_R, Type::Q2_0_R, Type::IQ4_NL_R, 2560, 640, 4);
   const Problem problem{.routed = &network, .used = 2};
   EXPECT_TRUE(has_same_bits(problem.run(subject(), RowKind::kDecode, 5), problem.exact(5)));
 }

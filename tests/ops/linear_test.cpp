@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "ops/harness.h"
+#include "quant/reorder.h"
 
 namespace varve::test::linear {
 namespace {
@@ -68,6 +69,32 @@ TEST_P(LinearTest, EveryTypeOnDecodeRows) {
 TEST_P(LinearTest, EveryTypeOnAPrefill) {
   for (const Type type : quant::all_types()) {
     Problem(768, {{type, 70}}).check(subject(), reference(), RowKind::kPrefill, 19);
+  }
+}
+
+TEST_P(LinearTest, ReorderingChangesNoBit) {
+  constexpr int kRows = 80;
+  constexpr int kColumns = 640;
+  for (const Type type : {Type::Q2_0_R, Type::IQ4_NL_R}) {
+    const RandomMatrix in_file(quant::file_type_of(type), kRows, kColumns, 1);
+    std::vector<std::uint8_t> bytes(in_file.view().data, in_file.view().row(kRows));
+    quant::reorder(type, bytes);
+    const ops::Matrix weights = subject().place(in_file);
+    ops::Matrix reordered = weights;
+    reordered.data = subject().copy(bytes);
+    reordered.type = type;
+    for (const ops::Step step :
+         {ops::Step{RowKind::kDecode, 1}, {RowKind::kDecode, 6}, {RowKind::kPrefill, 37}}) {
+      const std::int64_t count = std::int64_t{step.size} * kRows;
+      const auto multiply = [&](const ops::Matrix& matrix) {
+        const ops::Projection projection{matrix, subject().blank(count)};
+        const float* input = subject().copy(random_values(std::int64_t{step.size} * kColumns, 2));
+        subject()->run(step, ops::Linear{input, {&projection, 1}});
+        return subject().read(projection.output, count);
+      };
+      EXPECT_TRUE(has_same_bits(multiply(reordered), multiply(weights)))
+          << quant::name_of(type) << ", " << step.size << " rows";
+    }
   }
 }
 

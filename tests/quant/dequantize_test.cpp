@@ -15,7 +15,7 @@ namespace {
 
 using DequantizeTest = testing::TestWithParam<Type>;
 
-INSTANTIATE_TEST_SUITE_P(Every, DequantizeTest, testing::ValuesIn(all_types().begin(), all_types().end()),
+INSTANTIATE_TEST_SUITE_P(Every, DequantizeTest, testing::ValuesIn(file_types().begin(), file_types().end()),
                          [](const auto& info) { return std::string(name_of(info.param)); });
 
 TEST_P(DequantizeTest, GivesTheBitsThatGgmlDoes) {

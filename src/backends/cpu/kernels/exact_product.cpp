@@ -88,6 +88,9 @@ struct ExactKernel {
   }
 
   static void run(const Product& product) {
+    if constexpr (has_strip_product(kType)) {
+      if (multiply_by_strips(product)) return;
+    }
     if constexpr (has_short_block_product(kType)) {
       if (multiply_short_blocks<kType>(product)) return;
     }

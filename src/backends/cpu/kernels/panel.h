@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/k_formats.h"
 #include "backends/cpu/kernels/plain_formats.h"
 #include "backends/cpu/kernels/product.h"
+#include "backends/cpu/kernels/reordered_formats.h"
 #include "quant/formats.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -52,6 +52,17 @@ constexpr bool has_short_block_product(quant::Type type) {
 template <quant::Type kType>
 bool multiply_short_blocks(const Product& product);
 
+/// Every target has a product for the reordered types, in the folder `strips`. With AVX-512 it is the best
+/// for their types in a file too.
+constexpr bool has_strip_product(quant::Type type) {
+  using enum quant::Type;
+  return type == Q2_0_R || type == IQ4_NL_R ||
+         (HWY_TARGET == HWY_AVX3_DL && (type == Q2_0 || type == IQ4_NL));
+}
+
+/// Runs that product and returns true, if the shapes suit it. The weights must be of such a type.
+bool multiply_by_strips(const Product& product);
+
 /// A product prefetches only the weights that lie well ahead of its work. This brings in the first ones of a
 /// stream, whose misses would otherwise come a few at a time. It loads them, since a core drops most of a
 /// burst of prefetches.

@@ -1,5 +1,5 @@
-// Q2_0 or IQ4_NL times one decode row with AVX2, in the arithmetic of ops/exact_expert.h. Most experts that a
-// GPU leaves to the CPU have one row.
+// Q2_0 or IQ4_NL times one decode row with AVX2, in the arithmetic of ops/exact_expert.h. It is for blocks
+// that keep their file's order, as those of a mapped file do.
 //
 // The vector units bound it, so it gives them as little work as it can. The rows of a panel meet the same
 // inputs, which therefore need no transposing, and the integer units gather the scales.

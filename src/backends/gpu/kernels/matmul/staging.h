@@ -1,4 +1,4 @@
-// Weights keep their file's layout, in which most blocks are only 2-byte aligned. So they reach shared memory
+// Most weights keep their file's layout, whose blocks may be only 2-byte aligned. So they reach shared memory
 // as whole aligned pieces, a row keeping its offset within the first piece, and are unpacked from there.
 #pragma once
 

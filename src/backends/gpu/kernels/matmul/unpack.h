@@ -37,6 +37,9 @@ VARVE_DEVICE quant::Group unpack_group(const std::uint8_t* row, unsigned index, 
         quant::load_words<4, 1>(nibbles),
         Format::kType == Type::MXFP4 ? quant::Format<Type::MXFP4>::levels() : quant::non_linear_levels(),
         group);
+  } else if constexpr (Format::kType == Type::IQ4_NL_R) {
+    const std::uint8_t* block = row + index / Format::kGroups * Format::kBlockBytes;
+    permute_levels(Format::words_of(block, index % Format::kGroups), quant::non_linear_levels(), group);
   }
 #endif
   return group;
