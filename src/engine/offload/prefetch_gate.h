@@ -22,7 +22,8 @@ class PrefetchGate {
   }
 
  private:
-  /// What the second router and the prefetch kernel add to a layer, as measured on an H100.
+  /// What the second router and the prefetch kernel add to a layer. These are assumptions. A fit to runs
+  /// on an H100 gave about 6 µs for one row.
   static constexpr double kOneRowSeconds = 8e-6;
   static constexpr double kSeveralRowsSeconds = 18e-6;
   static constexpr double kPriorShare = 0.5;

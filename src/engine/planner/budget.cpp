@@ -59,7 +59,6 @@ WeightSizes WeightSizes::of(const model::Weights& weights, const model::ModelCon
           weights.table_bytes(),
           weights.embedding_bytes(),
           weights.conversion_bytes(),
-          weights.mtp_expert_bytes(),
           ExpertShape::of(weights.mtp_experts(), config.mtp ? config.mtp->feed_forward.used : 0),
           SublayerSizes::of(sublayers_of(weights.tensors()))};
 }
@@ -89,8 +88,8 @@ Plan MemoryBudget::least(Home home, int context, int chunk, int sequences, int p
   const bool is_cached = home == Home::kCached;
   auto& parts = plan.device;
   parts = {.driver = device.is_host ? 0 : kDriverBytes,
-           .dense = weights.dense +
-                    (is_cached ? MtpOffloader::device_bytes(weights.mtp_shape, 0) : weights.mtp_experts),
+           .dense = weights.dense + (is_cached ? MtpOffloader::device_bytes(weights.mtp_shape, 0)
+                                               : weights.mtp_shape.layer_bytes(weights.mtp_shape.layers())),
            .experts = home == Home::kDevice ? weights.experts.layer_bytes(weights.experts.layers()) : 0,
            .state = footprint.fixed + (is_cached ? 1 : plan.capacity.sequences) * footprint.slot,
            .kv = footprint.page * plan.capacity.pages(),

@@ -36,11 +36,10 @@ struct WeightSizes {
   std::int64_t dense = 0;
   ExpertShape experts;
   std::int64_t tables = 0;
-  std::int64_t embeddings = 0;   ///< Weights::embedding_bytes
-  std::int64_t conversion = 0;   ///< Weights::conversion_bytes
-  std::int64_t mtp_experts = 0;  ///< The MTP block's routed experts, which are not part of `dense`.
-  ExpertShape mtp_shape;         ///< Their shape, as one layer.
-  SublayerSizes sublayers;       ///< The part of `dense` that can be offloaded.
+  std::int64_t embeddings = 0;  ///< Weights::embedding_bytes
+  std::int64_t conversion = 0;  ///< Weights::conversion_bytes
+  ExpertShape mtp_shape;    ///< The MTP block's routed experts, as one layer. They are not part of `dense`.
+  SublayerSizes sublayers;  ///< The part of `dense` that can be offloaded.
 };
 
 /// A cap of 0 is none.
