@@ -69,8 +69,7 @@ double CpuExperts::run_in_place(int layer, std::span<const ops::CpuExpertTask> t
   const auto start = std::chrono::steady_clock::now();
   ids_.clear();
   for (const ops::CpuExpertTask& task : tasks) ids_.push_back(task.expert);
-  multiply(as_blobs(store_->stack(layer), store_->blobs(layer), shape_->blob_bytes[layer]), tasks, inputs,
-           outputs);
+  multiply(layer, store_->blobs(layer), tasks, inputs, outputs);
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
@@ -87,13 +86,15 @@ int CpuExperts::run_from_file(int layer, std::span<const ops::CpuExpertTask> tas
   const std::int64_t bytes = shape_->blob_bytes[layer];
   threads_->try_each(std::ssize(experts),
                      [&](std::int64_t i) { store_->copy(layer, experts[i], buffer_.get() + i * bytes); });
-  multiply(as_blobs(store_->stack(layer), buffer_.get(), bytes), tasks.first(ids_.size()), inputs, outputs);
+  multiply(layer, buffer_.get(), tasks.first(ids_.size()), inputs, outputs);
   return static_cast<int>(ids_.size());
 }
 
 /// Each task is a decode row with one expert of weight 1.
-void CpuExperts::multiply(const ops::FeedForward& stack, std::span<const ops::CpuExpertTask> tasks,
+void CpuExperts::multiply(int layer, const std::byte* blobs, std::span<const ops::CpuExpertTask> tasks,
                           const float* inputs, float* outputs) {
+  const ops::FeedForward stack =
+      store_->as_blobs(layer, store_->stack(layer), blobs, shape_->blob_bytes[layer]);
   const std::ptrdiff_t width = stack.gate.columns;
   rows_.clear();
   for (const ops::CpuExpertTask& task : tasks) {

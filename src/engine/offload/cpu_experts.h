@@ -42,9 +42,9 @@ class CpuExperts {
   /// Computes the tasks of at most kBatch experts that are not in the arena. Returns how many tasks it did.
   int run_from_file(int layer, std::span<const ops::CpuExpertTask> tasks, const float* inputs,
                     float* outputs);
-  /// Task i takes the stack's expert `ids_[i]`.
-  void multiply(const ops::FeedForward& stack, std::span<const ops::CpuExpertTask> tasks, const float* inputs,
-                float* outputs);
+  /// Task i takes blob `ids_[i]` of `blobs`, which are the layer's.
+  void multiply(int layer, const std::byte* blobs, std::span<const ops::CpuExpertTask> tasks,
+                const float* inputs, float* outputs);
 
   const ExpertStore* store_;
   const ExpertShape* shape_;

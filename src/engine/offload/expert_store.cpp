@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "platform/memory.h"
+#include "quant/reorder.h"
 
 namespace varve::engine {
 
@@ -18,33 +19,40 @@ void for_each_extent(const gguf::ModelFile& file, const ops::FeedForward& stack,
 ExpertStore::ExpertStore(const gguf::ModelFile& file, std::vector<ops::FeedForward> stacks)
     : file_(&file), stacks_(std::move(stacks)) {}
 
-void ExpertStore::for_each_matrix(
-    int layer, int expert,
-    FunctionRef<void(const MappedFile&, MappedFile::Bytes, std::int64_t)> visit) const {
-  std::int64_t offset = 0;
-  for_each_extent(*file_, stacks_[layer][expert], [&](const MappedFile& shard, MappedFile::Bytes bytes) {
-    visit(shard, bytes, offset);
-    offset += round_up<std::int64_t>(std::ssize(bytes), ops::kOffsetBytes);
-  });
+ops::FeedForward ExpertStore::as_blobs(int layer, ops::FeedForward stack, const std::byte* first,
+                                       std::int64_t stride) const {
+  for (ops::Matrix* matrix : {&stack.gate, &stack.up, &stack.down}) {
+    if (blobs(layer) != nullptr) matrix->type = quant::reordered_type(matrix->type, matrix->columns);
+    matrix->data = reinterpret_cast<const std::uint8_t*>(first);
+    matrix->stride = stride;
+    first += padded_bytes(*matrix);
+  }
+  return stack;
 }
 
 void ExpertStore::request(int layer, int expert) const {
   if (blobs(layer) != nullptr) return;
-  for_each_matrix(layer, expert,
-                  [](const MappedFile& shard, MappedFile::Bytes bytes, std::int64_t /*offset*/) {
-                    shard.request(bytes);
-                  });
+  for_each_extent(*file_, stacks_[layer][expert],
+                  [](const MappedFile& shard, MappedFile::Bytes bytes) { shard.request(bytes); });
 }
 
 void ExpertStore::copy(int layer, int expert, std::byte* blob) const {
-  if (blobs(layer) != nullptr) {
-    const std::int64_t bytes = blob_bytes(stacks_[layer]);
-    std::copy_n(blobs(layer) + expert * bytes, bytes, blob);
-    return;
+  if (blobs(layer) == nullptr) return read(layer, expert, blob, /*reorders=*/false);
+  const std::int64_t bytes = blob_bytes(stacks_[layer]);
+  std::copy_n(blobs(layer) + expert * bytes, bytes, blob);
+}
+
+void ExpertStore::read(int layer, int expert, std::byte* blob, bool reorders) const {
+  const ops::FeedForward own = stacks_[layer][expert];
+  for (const ops::Matrix& matrix : {own.gate, own.up, own.down}) {
+    const auto bytes = static_cast<std::size_t>(matrix.bytes());
+    file_->shard_of(matrix.data).read({matrix.data, bytes}, blob);
+    // The matrix is still in this core's cache.
+    if (reorders)
+      quant::reorder(quant::reordered_type(matrix.type, matrix.columns),
+                     {reinterpret_cast<std::uint8_t*>(blob), bytes});
+    blob += padded_bytes(matrix);
   }
-  for_each_matrix(layer, expert, [&](const MappedFile& shard, MappedFile::Bytes bytes, std::int64_t offset) {
-    shard.read(bytes, blob + offset);
-  });
 }
 
 void ExpertStore::load(int layers, ops::Backend& host, ops::CopyStream* copy_stream, ThreadPool& threads,
@@ -68,7 +76,7 @@ void ExpertStore::load(int layers, ops::Backend& host, ops::CopyStream* copy_str
       const int end = std::min(begin + kTaskExperts, experts);
       for (int expert = begin; expert < end; ++expert) request(layer, expert);
       for (int expert = begin; expert < end; ++expert)
-        copy(layer, expert, first + expert * blob_bytes(stacks_[layer]));
+        read(layer, expert, first + expert * blob_bytes(stacks_[layer]), /*reorders=*/true);
     });
     // The page cache would hold a second copy, and would push other programs out of RAM.
     for_each_extent(*file_, stacks_[layer],

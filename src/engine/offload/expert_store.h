@@ -13,6 +13,9 @@ namespace varve::engine {
 
 /// The host's copy of the experts. The first layers are blobs in one arena, pinned as far as the system
 /// allows. The others are read from the file whenever they are wanted.
+///
+/// The arena's blocks are reordered where quant/reorder.h has a type for them, and the GPU caches them so.
+/// The other layers keep the file's order, since they would pay for reordering at every use.
 class ExpertStore {
  public:
   /// The file must outlive this object.
@@ -34,6 +37,10 @@ class ExpertStore {
     return layer < pinned_layers() ? pins_[layer].get() : nullptr;
   }
   [[nodiscard]] int pinned_layers() const { return static_cast<int>(pins_.size()); }
+  /// Returns a view of `stack`, which is the layer's, as blobs of this store that start at `first` and lie
+  /// `stride` bytes apart.
+  [[nodiscard]] ops::FeedForward as_blobs(int layer, ops::FeedForward stack, const std::byte* first,
+                                          std::int64_t stride) const;
 
   /// Starts reading an expert from disk, unless it is in the arena. It does not wait.
   void request(int layer, int expert) const;
@@ -41,9 +48,8 @@ class ExpertStore {
   void copy(int layer, int expert, std::byte* blob) const;
 
  private:
-  void for_each_matrix(
-      int layer, int expert,
-      FunctionRef<void(const MappedFile&, MappedFile::Bytes, std::int64_t offset)> visit) const;
+  /// Writes an expert's blob from the file.
+  void read(int layer, int expert, std::byte* blob, bool reorders) const;
 
   const gguf::ModelFile* file_;
   std::vector<ops::FeedForward> stacks_;

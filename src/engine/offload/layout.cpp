@@ -4,26 +4,13 @@
 #include <numeric>
 
 namespace varve::engine {
-namespace {
 
 std::int64_t padded_bytes(const ops::Matrix& stack) {
   return round_up<std::int64_t>(stack[0].bytes(), ops::kOffsetBytes);
 }
 
-}  // namespace
-
 std::int64_t blob_bytes(const ops::FeedForward& stack) {
   return padded_bytes(stack.gate) + padded_bytes(stack.up) + padded_bytes(stack.down);
-}
-
-ops::FeedForward as_blobs(const ops::FeedForward& stack, const std::byte* first, std::int64_t stride) {
-  ops::FeedForward blobs = stack;
-  for (ops::Matrix* matrix : {&blobs.gate, &blobs.up, &blobs.down}) {
-    matrix->data = reinterpret_cast<const std::uint8_t*>(first);
-    matrix->stride = stride;
-    first += padded_bytes(*matrix);
-  }
-  return blobs;
 }
 
 ExpertShape ExpertShape::of(std::span<const ops::FeedForward> stacks, int used) {

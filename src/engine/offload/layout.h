@@ -10,11 +10,11 @@
 
 namespace varve::engine {
 
+/// Returns the room that one matrix of the stack takes in a blob.
+std::int64_t padded_bytes(const ops::Matrix& stack);
+
 /// Returns the size of one expert's blob, given the stack of a layer's experts.
 std::int64_t blob_bytes(const ops::FeedForward& stack);
-
-/// Returns a view of the stack as blobs that start at `first` and lie `stride` bytes apart.
-ops::FeedForward as_blobs(const ops::FeedForward& stack, const std::byte* first, std::int64_t stride);
 
 /// All that the cache needs to know of a model.
 struct ExpertShape {

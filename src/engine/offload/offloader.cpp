@@ -306,7 +306,7 @@ void Offloader::run(const ops::Step& step, int layer, const ops::Experts& op) {
                  .access_log = on_gpu_.access_log + std::ptrdiff_t{layer} * step.size * shape_.used,
                  .aborted = on_gpu_.aborted}};
   ops::Experts located = op;
-  located.routed = as_blobs(op.routed, pool_, ops::kOffsetBytes);
+  located.routed = store_.as_blobs(layer, op.routed, pool_, ops::kOffsetBytes);
   located.offload = &offload;
   gpu_.run(step, located);
 }

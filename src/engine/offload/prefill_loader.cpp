@@ -154,7 +154,7 @@ void PrefillLoader::run(const ops::Step& step, int layer, ops::Experts op) {
   };
   const FunctionRef<void()> callback = host_work;
   const ops::Offload offload{.cpu_queue = deps_.cpu_queue, .prefill = {offsets_, &callback}};
-  op.routed = as_blobs(op.routed, deps_.pool, ops::kOffsetBytes);
+  op.routed = deps_.store.as_blobs(layer, op.routed, deps_.pool, ops::kOffsetBytes);
   op.offload = &offload;
   deps_.gpu.run(step, op);
 }

@@ -180,6 +180,11 @@ TEST_F(Gpu, GivesTheSameBitsWhereverTheExpertsAre) {
   }
 }
 
+TEST_F(Gpu, GivesTheSameBitsWhereverReorderedExpertsAre) {
+  const TemporaryFolder folder;
+  expect_same_bits_wherever_experts_are(write_reorderable_model(folder.path()), open, 64, 200);
+}
+
 TEST_F(Gpu, GivesTheSameBitsWhereverANamedModelsExpertsAre) {
   const char* const path = std::getenv("VARVE_TEST_MODEL");
   if (path == nullptr) GTEST_SKIP() << "set VARVE_TEST_MODEL to a GGUF file";

@@ -5,6 +5,7 @@
 #include "engine/loader.h"
 #include "engine/support/crowd.h"
 #include "engine/support/placements.h"
+#include "quant/dequantize.h"
 #include "simulator/simulator.h"
 #include "support/fixtures.h"
 
@@ -46,6 +47,35 @@ class Offload : public testing::Test {
 
 TEST_F(Offload, LogitsHaveTheSameBitsWhereverTheExpertsAre) {
   expect_same_bits_wherever_experts_are(mixed_model(), [] { return simulated(); }, 8, 3);
+}
+
+TEST_F(Offload, ReorderedExpertsGiveTheBitsOfTheFilesWhereverTheyAre) {
+  const TemporaryFolder folder;
+  expect_same_bits_wherever_experts_are(
+      write_reorderable_model(folder.path()), [] { return simulated(); }, 8, 3);
+}
+
+TEST_F(Offload, OnlyTheArenasMatricesWithWholeBlocksAreReordered) {
+  const auto values_of = [](const ops::Matrix& matrix) {
+    std::vector<float> values(std::size_t{1} * matrix.rows * matrix.columns);
+    quant::dequantize(matrix.type, matrix.data, values);
+    return values;
+  };
+  engine::ExpertStore store(file_, model::Weights(file_, config_).experts());
+  store.load(1, device_.cpu_backend(), nullptr, *device_.threads, [](std::int64_t) {});
+  // Both layers have Q2_0 throughout, and their down matrices have rows of 64 values.
+  for (const auto& [layer, gate_type] : {std::pair{0, quant::Type::Q2_0_R}, {3, quant::Type::Q2_0}}) {
+    const ops::FeedForward in_file = store.stack(layer)[5];
+    std::vector<std::byte> blob(engine::blob_bytes(in_file));
+    store.copy(layer, 5, blob.data());
+    const ops::FeedForward stored = store.as_blobs(layer, in_file, blob.data(), 0);
+    EXPECT_EQ(stored.gate.type, gate_type);
+    EXPECT_EQ(stored.up.type, gate_type);
+    EXPECT_EQ(stored.down.type, quant::Type::Q2_0);
+    EXPECT_EQ(values_of(stored.gate), values_of(in_file.gate));
+    EXPECT_EQ(values_of(stored.up), values_of(in_file.up));
+    EXPECT_EQ(values_of(stored.down), values_of(in_file.down));
+  }
 }
 
 TEST_F(Offload, AmdGpusGiveTheSameBitsWithAndWithoutACache) {

@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 
 #include "engine/planner/plan.h"
+#include "selftest/random_inputs.h"
+#include "support/fixtures.h"
+#include "support/gguf_writer.h"
 
 namespace varve::test {
 namespace {
@@ -87,6 +91,28 @@ Logits converse(LoadedModel& model, int prompt_size, int decoded) {
   engine::prefill(runner, 0, std::span(tokens).first(tokens.size() - 1), 0, keep);
   keep(0, runner.step(0, tokens.back()));
   return rows;
+}
+
+std::filesystem::path write_reorderable_model(const std::filesystem::path& folder) {
+  constexpr int kHidden = 384;
+  const gguf::ModelFile file = gguf::ModelFile::open(fixture("micro-qwen35moe-Q8_0.gguf"));
+  const model::ModelConfig config = model::read_config(file);
+  GgufWriter writer(file);
+  writer.set("qwen35moe.expert_feed_forward_length", kHidden);
+  unsigned seed = 0;
+  for (int layer = 0; layer < std::ssize(config.layers); ++layer) {
+    for (const std::string_view name : {"gate", "up", "down"}) {
+      const bool is_down = name == "down";
+      GgufWriter::Tensor& tensor = writer.tensor(std::format("blk.{}.ffn_{}_exps.weight", layer, name));
+      tensor.type = (layer % 2 == 0) == is_down ? quant::Type::IQ4_NL : quant::Type::Q2_0;
+      tensor.dims[is_down ? 0 : 1] = kHidden;
+      const selftest::RandomMatrix matrix(tensor.type, static_cast<int>(tensor.dims[1] * tensor.dims[2]),
+                                          static_cast<int>(tensor.dims[0]), ++seed);
+      tensor.data.assign(reinterpret_cast<const char*>(matrix.view().data), matrix.view().bytes());
+    }
+  }
+  writer.save(folder / "reorderable.gguf");
+  return folder / "reorderable.gguf";
 }
 
 void expect_same_bits_wherever_experts_are(const std::filesystem::path& path,

@@ -26,6 +26,10 @@ void expect_stages_to_change_nothing(const std::filesystem::path& path,
 /// and more rows. Returns the logits of all but the prompt's early rows.
 Logits converse(LoadedModel& model, int prompt_size, int decoded);
 
+/// Writes a model whose experts have Q2_0 and IQ4_NL, in shapes that the expert store reorders. Returns its
+/// path.
+std::filesystem::path write_reorderable_model(const std::filesystem::path& folder);
+
 /// Runs `converse` under each placement, and expects the bits that it has with all experts on the GPU.
 void expect_same_bits_wherever_experts_are(const std::filesystem::path& path,
                                            const std::function<engine::Device()>& gpu, int chunk,
