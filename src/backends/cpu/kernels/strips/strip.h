@@ -49,7 +49,10 @@ struct StripCursor {
 };
 
 /// The four InputGroups that a block meets, one in each lane of a row.
-struct alignas(16) InputBlock {
+struct alignas(sizeof(InputGroup::codes)) InputBlock {
+  /// Where a word of the groups lies. Words i and i + 4 are adjacent, since one transposing gives both.
+  static constexpr int slot_of(int word) { return word % 4 * 2 + word / 4; }
+
   std::uint32_t codes[kGroupWords][kStripGroups];
   std::uint32_t magnitudes[kGroupWords]
                           [kStripGroups];  ///< Of the codes, for a format that takes their signs.

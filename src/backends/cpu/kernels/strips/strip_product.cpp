@@ -18,39 +18,45 @@ constexpr int kMostInputBlocks = 160;
 /// The most input rows that meet a strip once it is unpacked.
 constexpr int kMostStripInputs = 4;
 
-/// Brings the groups of one of the tile's rows into blocks, which lie `stride` apart.
+/// Brings the groups of one of the tile's rows into blocks, which lie `stride` apart. Every slice of a matrix
+/// pays for this, so it takes all of a group's codes at once where a vector holds them.
 template <class Format>
-HWY_NOINLINE void prepare_blocks(const Tile& tile, int row, InputBlock* inputs, int stride) {
-  constexpr hn::Full128<std::uint32_t> kRowWords;
-  constexpr hn::Full128<float> kRowFloats;
-  for (int b = 0; b < tile.width / kStripBlockValues; ++b) {
-    const auto transposed = [&](int offset, bool are_codes) HWY_ATTR {
+HWY_NOINLINE HWY_FLATTEN void prepare_blocks(Tile tile, int row, InputBlock* input, int stride) {
+  constexpr hn::CappedTag<std::uint32_t, kGroupWords> kCodes;
+  constexpr hn::Full128<float> kSteps;
+  const InputGroup* groups = tile.groups + row;
+  for (int left = tile.width; left > 0; left -= kStripBlockValues) {
+    const auto transposed = [&](auto read) HWY_ATTR {
       Words<kStripGroups> words;
       VARVE_UNROLLED
-      for (int place = 0; place < kStripGroups; ++place) {
-        const int g = b * kStripGroups + Format::Layout::place_of(place);
-        const auto* group = reinterpret_cast<const std::uint8_t*>(row_at(tile.groups, g, tile.rows) + row);
-        const Word own = hn::BitCast(kU32, hn::LoadDup128(kU8, group + offset));
-        words.word[place] = are_codes ? Format::in_order(own) : own;
-      }
+      for (int g = 0; g < kStripGroups; ++g)
+        words.word[Format::Layout::place_of(g)] = read(*row_at(groups, g, tile.rows));
       transpose_quads(words.word);
       return words;
     };
-    InputBlock& input = *row_at(inputs, b, stride);
-    const Words<kStripGroups> halves[] = {transposed(0, true), transposed(kGroupValues / 2, true)};
     VARVE_UNROLLED
-    for (int i = 0; i < kGroupWords; ++i) {
-      const Word codes = halves[i / 4][i % 4];
-      hn::Store(hn::ResizeBitCast(kRowWords, codes), kRowWords, input.codes[i]);
-      if constexpr (Format::kTakesSigns)
-        hn::Store(hn::ResizeBitCast(kRowWords, hn::Abs(hn::BitCast(kI8, codes))), kRowWords,
-                  input.magnitudes[i]);
+    for (int first = 0; first < kGroupWords; first += std::min(kLanes, kGroupWords)) {
+      const auto codes = transposed([&](const InputGroup& group) HWY_ATTR {
+        return Format::in_order(hn::ResizeBitCast(kU32, hn::LoadU(kCodes, group.codes + first)));
+      });
+      VARVE_UNROLLED
+      for (int i = 0; i < 4; ++i) {
+        const int slot = InputBlock::slot_of(first + i);
+        hn::Store(hn::ResizeBitCast(kCodes, codes[i]), kCodes, input->codes[slot]);
+        if constexpr (Format::kTakesSigns)
+          hn::Store(hn::ResizeBitCast(kCodes, hn::Abs(hn::BitCast(kI8, codes[i]))), kCodes,
+                    input->magnitudes[slot]);
+      }
     }
     static_assert(offsetof(InputGroup, sum) == offsetof(InputGroup, step) + sizeof(float));
-    const auto step_and_sum = transposed(offsetof(InputGroup, step), false);
-    hn::Store(hn::ResizeBitCast(kRowFloats, step_and_sum[0]), kRowFloats, input.step);
-    hn::Store(hn::ResizeBitCast(kRowFloats, step_and_sum[1]) * hn::Set(kRowFloats, Format::kBias), kRowFloats,
-              input.bias_dot);
+    const auto step_and_sum = transposed([&](const InputGroup& group) HWY_ATTR {
+      return hn::ResizeBitCast(kU32, hn::LoadU(kSteps, &group.step));
+    });
+    hn::Store(hn::ResizeBitCast(kSteps, step_and_sum[0]), kSteps, input->step);
+    hn::Store(hn::ResizeBitCast(kSteps, step_and_sum[1]) * hn::Set(kSteps, Format::kBias), kSteps,
+              input->bias_dot);
+    groups = row_at(groups, kStripGroups, tile.rows);
+    input += stride;
   }
 }
 
@@ -80,15 +86,15 @@ class StripSums {
       const int line = ceil_div(turn * kLines, kGroupWords);
       prefetch<CacheLevel::kFirst>(row_at(upcoming, line, kCacheLine),
                                    (ceil_div((turn + 1) * kLines, kGroupWords) - line) * kCacheLine);
-      const int word = Format::word_of(turn);
+      const int slot = InputBlock::slot_of(Format::word_of(turn));
       VARVE_UNROLLED
       for (int s = 0; s < kStrips; ++s) {
         const Word codes = Format::codes(runs_[s][turn / kRunTurns], turn);
         if ((turn + 1) % kRunTurns == 0) fetch(next, s, turn / kRunTurns);
         VARVE_UNROLLED
         for (int t = 0; t < kInputs; ++t) {
-          dots[s][t].add(turn, codes, for_each_row(inputs[t].codes[word]),
-                         for_each_row(inputs[t].magnitudes[word]));
+          dots[s][t].add(turn, codes, for_each_row(inputs[t].codes[slot]),
+                         for_each_row(inputs[t].magnitudes[slot]));
         }
       }
     }
