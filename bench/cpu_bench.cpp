@@ -263,15 +263,16 @@ int run(int threads, const std::string& target, const std::string& filter) {
                 limits.read_bytes_per_second / 1e9, limits.flops / 1e9);
   });
   for (const Type type : quant::all_types()) measure(quant::name_of(type), [&] { bench.linear(type); });
-  for (const Type type : {Type::Q2_0, Type::Q2_0_R, Type::IQ4_NL, Type::IQ4_NL_R, Type::IQ3_S, Type::IQ3_XXS,
-                          Type::IQ2_S, Type::IQ2_XS})
+  for (const Type type : {Type::Q2_0, Type::Q2_0_R, Type::Q2_0_RW, Type::IQ4_NL, Type::IQ4_NL_R, Type::IQ3_S,
+                          Type::IQ3_XXS, Type::IQ2_S, Type::IQ2_XS})
     measure("expert matrices", [&] { bench.expert_matrices(type); });
   measure("experts", [&] { bench.experts(Type::Q4_K, Type::Q5_K, 2048, 512, 8); });
   measure("experts", [&] { bench.experts(Type::IQ3_S, Type::IQ4_NL, 2560, 640, 10); });
-  for (const Type type : {Type::Q2_0, Type::Q2_0_R}) measure("misses", [&] { bench.misses(type, type); });
+  measure("misses", [&] { bench.misses(Type::Q2_0, Type::Q2_0); });
+  measure("misses", [&] { bench.misses(Type::Q2_0_RW, Type::Q2_0_R); });
   for (const Type type : {Type::IQ3_S, Type::IQ3_XXS, Type::IQ2_S})
     measure("misses", [&] { bench.misses(type, Type::IQ4_NL_R); });
-  for (const Type type : {Type::Q2_0_R, Type::IQ4_NL_R})
+  for (const Type type : {Type::Q2_0_R, Type::Q2_0_RW, Type::IQ4_NL_R})
     measure("reordering", [&] { bench.reordering(type); });
   measure("delta net", [&] { bench.delta_net(); });
   for (const int position : {128, 4096}) measure("attention", [&] { bench.attention(position); });

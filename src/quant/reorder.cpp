@@ -1,5 +1,6 @@
 #include "quant/reorder.h"
 
+#include <array>
 #include <cstring>
 
 #include "quant/reordered_formats.h"
@@ -7,61 +8,74 @@
 namespace varve::quant {
 namespace {
 
-/// A model has tens of gigabytes of experts, so runs are made with vectors.
-using Run = std::uint32_t __attribute__((vector_size(16)));
+/// A model has tens of gigabytes of experts, so they are reordered with vectors.
+using Quad = std::uint32_t __attribute__((vector_size(16)));
 
 /// A block of both source formats is an f16 scale and 16 bytes of codes.
-constexpr int kSourceBytes = 2 + sizeof(Run);
+constexpr int kSourceBytes = 2 + sizeof(Quad);
 
 /// Swaps the bits under `mask` with those `distance` above them.
-Run swap_bits(Run words, std::uint32_t mask, int distance) {
-  const Run differing = (words ^ words >> distance) & mask;
+Quad swap_bits(Quad words, std::uint32_t mask, int distance) {
+  const Quad differing = (words ^ words >> distance) & mask;
   return words ^ differing ^ differing << distance;
 }
 
 /// Field f of byte b of each word trades places with field b of byte f.
-Run transpose_fields(Run words) { return swap_bits(swap_bits(words, 0x00CC00CC, 6), 0x0000F0F0, 12); }
+Quad transpose_fields(Quad words) { return swap_bits(swap_bits(words, 0x00CC00CC, 6), 0x0000F0F0, 12); }
 
-Run lower_words(Run first, Run second) { return __builtin_shufflevector(first, second, 0, 4, 1, 5); }
-Run upper_words(Run first, Run second) { return __builtin_shufflevector(first, second, 2, 6, 3, 7); }
+Quad lower_words(Quad first, Quad second) { return __builtin_shufflevector(first, second, 0, 4, 1, 5); }
+Quad upper_words(Quad first, Quad second) { return __builtin_shufflevector(first, second, 2, 6, 3, 7); }
 
-template <class Format>
-void reorder_blocks(std::span<std::uint8_t> blocks) {
-  constexpr int kSources = Format::kRuns;
-  for (std::size_t at = 0; at < blocks.size(); at += Format::kBlockBytes) {
+/// Word j of result i is word i of quad j.
+std::array<Quad, 4> transposed(const std::array<Quad, 4>& quads) {
+  const Quad lower[] = {lower_words(quads[0], quads[2]), lower_words(quads[1], quads[3])};
+  const Quad upper[] = {upper_words(quads[0], quads[2]), upper_words(quads[1], quads[3])};
+  return {lower_words(lower[0], lower[1]), upper_words(lower[0], lower[1]), lower_words(upper[0], upper[1]),
+          upper_words(upper[0], upper[1])};
+}
+
+/// Turns the codes of a block's sources, which are in the order of their scales, into its runs.
+template <Type kType>
+auto runs_of(const auto& codes) {
+  if constexpr (kType == Type::Q2_0_R) {
+    return std::array{transpose_fields(__builtin_shufflevector(codes[0], codes[1], 0, 4, 2, 6)),
+                      transpose_fields(__builtin_shufflevector(codes[0], codes[1], 1, 5, 3, 7))};
+  } else if constexpr (kType == Type::Q2_0_RW) {
+    const std::array<Quad, 4> words = transposed(codes);
+    return std::array{transpose_fields(words[0]), transpose_fields(words[2]), transpose_fields(words[1]),
+                      transpose_fields(words[3])};
+  } else {
+    return transposed(codes);
+  }
+}
+
+template <Type kType>
+[[gnu::flatten]] void reorder_blocks(std::span<std::uint8_t> blocks) {
+  using Layout = Format<kType>;
+  constexpr int kSources = Layout::kBlockBytes / kSourceBytes;
+  for (std::size_t at = 0; at < blocks.size(); at += Layout::kBlockBytes) {
     std::uint8_t* block = &blocks[at];
     std::uint16_t scales[kSources];
-    Run codes[kSources];
+    std::array<Quad, kSources> codes;
 #pragma GCC unroll 4
     for (int i = 0; i < kSources; ++i) {
-      // Source i is the one that has the group at place i.
-      const std::uint8_t* source = block + Format::place_of(i) * kSources / Format::kGroups * kSourceBytes;
-      scales[i] = load<std::uint16_t>(source);
-      codes[i] = load<Run>(source + 2);
+      const unsigned place = Layout::place_of(i * Layout::kGroups / kSources);
+      const std::uint8_t* source = &blocks[at + std::size_t{kSourceBytes} * i];
+      scales[place] = load<std::uint16_t>(source);
+      codes[place] = load<Quad>(source + 2);
     }
-    const auto write_run = [&](int index, Run run) {
-      std::memcpy(block + Format::kScaleBytes + index * Format::kRunBytes, &run, sizeof(run));
-    };
-    if constexpr (Format::kType == Type::Q2_0_R) {
-      write_run(0, transpose_fields(__builtin_shufflevector(codes[0], codes[1], 0, 4, 2, 6)));
-      write_run(1, transpose_fields(__builtin_shufflevector(codes[0], codes[1], 1, 5, 3, 7)));
-    } else {
-      const Run lower[] = {lower_words(codes[0], codes[2]), lower_words(codes[1], codes[3])};
-      const Run upper[] = {upper_words(codes[0], codes[2]), upper_words(codes[1], codes[3])};
-      write_run(0, lower_words(lower[0], lower[1]));
-      write_run(1, upper_words(lower[0], lower[1]));
-      write_run(2, lower_words(upper[0], upper[1]));
-      write_run(3, upper_words(upper[0], upper[1]));
-    }
+    const auto runs = runs_of<kType>(codes);
     std::memcpy(block, scales, sizeof(scales));
+    std::memcpy(block + sizeof(scales), runs.data(), sizeof(runs));
   }
 }
 
 }  // namespace
 
 void reorder(Type type, std::span<std::uint8_t> blocks) {
-  if (type == Type::Q2_0_R) reorder_blocks<Format<Type::Q2_0_R>>(blocks);
-  if (type == Type::IQ4_NL_R) reorder_blocks<Format<Type::IQ4_NL_R>>(blocks);
+  if (type == Type::Q2_0_RW) reorder_blocks<Type::Q2_0_RW>(blocks);
+  if (type == Type::Q2_0_R) reorder_blocks<Type::Q2_0_R>(blocks);
+  if (type == Type::IQ4_NL_R) reorder_blocks<Type::IQ4_NL_R>(blocks);
 }
 
 }  // namespace varve::quant

@@ -38,6 +38,7 @@ namespace varve::quant {
 // The types of quant/reorder.h exist only in memory, so their ids mean nothing in a file.
 #define VARVE_FOR_EACH_TYPE(X) \
   VARVE_FOR_EACH_FILE_TYPE(X)  \
+  X(Q2_0_RW, 61, 256, 72)      \
   X(Q2_0_R, 62, 128, 36)       \
   X(IQ4_NL_R, 63, 128, 72)
 

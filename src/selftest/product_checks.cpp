@@ -172,10 +172,12 @@ std::vector<Output> experts(Workbench& bench, RowKind kind, Type type, int size)
   return rows;
 }
 
-/// Returns `types`, with those that an expert cache would hold in place of the workload's experts.
+/// Returns `types`, with those that an expert cache may hold in place of the workload's experts.
 std::set<Type> with_reordered(std::set<Type> types, const Workload& workload) {
   if (!workload.caches_experts) return types;
-  for (const Type type : workload.expert_types) types.insert(quant::reordered_type(type, kColumns));
+  for (const Type type : quant::all_types()) {
+    if (workload.expert_types.contains(quant::file_type_of(type))) types.insert(type);
+  }
   return types;
 }
 

@@ -21,7 +21,7 @@ std::vector<float> multiply(Device& device, const ops::Matrix& weights, const st
   return device.read(projection.output, count);
 }
 
-/// The subject also gets the weights reordered, if they can be.
+/// The subject also gets the weights in every reordered type that suits them.
 void expect_plainest_bits(Device& subject, const ops::Matrix& weights, const std::vector<float>& input) {
   static ThreadPool pool(1);
   Device plainest(cpu::make_backend(pool, cpu::compiled_targets().back()));
@@ -36,11 +36,13 @@ void expect_plainest_bits(Device& subject, const ops::Matrix& weights, const std
         << input.size() / matrix.columns << " rows";
   };
   check(weights);
-  const Type type = quant::reordered_type(weights.type, weights.columns);
-  if (type == weights.type) return;
-  std::vector<std::uint8_t> bytes(weights.data, weights.data + weights.bytes());
-  quant::reorder(type, bytes);
-  check({bytes.data(), type, weights.rows, weights.columns});
+  for (const Type type : quant::all_types()) {
+    if (type == weights.type || quant::file_type_of(type) != weights.type) continue;
+    if (weights.columns % quant::block_size(type).values != 0) continue;
+    std::vector<std::uint8_t> bytes(weights.data, weights.data + weights.bytes());
+    quant::reorder(type, bytes);
+    check({bytes.data(), type, weights.rows, weights.columns});
+  }
 }
 
 void expect_plainest_bits(Device& subject, Type type, int rows, int columns,
@@ -93,7 +95,7 @@ TEST_P(ExactProductTest, MoreInputsThanTheSpansHaveRoomFor) {
 
 TEST_P(ExactProductTest, StripsOfOddAndEvenLengthsWithEveryCountOfInputs) {
   for (const Type type : {Type::Q2_0, Type::IQ4_NL}) {
-    for (const int columns : {128, 256, 384, 640}) {
+    for (const int columns : {128, 256, 384, 640, 768}) {
       for (const int rows : {16, 1008})
         expect_plainest_bits(subject(), type, rows, columns, {1, 2, 3, 4, 5, 6, 7, 8, 9});
     }
@@ -102,7 +104,7 @@ TEST_P(ExactProductTest, StripsOfOddAndEvenLengthsWithEveryCountOfInputs) {
 
 TEST_P(ExactProductTest, MoreInputsThanTheStripsHaveRoomFor) {
   for (const Type type : {Type::Q2_0, Type::IQ4_NL}) {
-    for (const int blocks : {40, 41, 54, 81, 160, 161})
+    for (const int blocks : {40, 41, 42, 54, 81, 82, 160, 161, 162})
       expect_plainest_bits(subject(), type, 16, blocks * 128, {1, 4});
   }
 }

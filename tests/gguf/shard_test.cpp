@@ -194,7 +194,7 @@ TEST(Shard, NamesATypeThatVarveLacks) {
        {std::pair(34, "TQ1_0"), {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"}, {43, "F8_E4M3"}, {143, "PTQ1_0"}})
     EXPECT_THAT(with_type(id), refuses(std::string("tensor a has the type ") + name, "Q4_K"));
   EXPECT_THAT(with_type(200), refuses("tensor a has the unknown type 200", "Q4_K"));
-  for (const Type reordered : {Type::Q2_0_R, Type::IQ4_NL_R})
+  for (const Type reordered : {Type::Q2_0_RW, Type::Q2_0_R, Type::IQ4_NL_R})
     EXPECT_THAT(with_type(static_cast<int>(reordered)), refuses("tensor a has the unknown type", "Q4_K"));
 }
 

@@ -152,7 +152,7 @@ TEST_P(ExpertsTest, DecodeRowsHaveTheContractsBitsForEveryType) {
 TEST_P(ExpertsTest, DecodeRowsHaveTheContractsBitsAtRealShapes) {
   const Network networks[] = {{Type::IQ3_S, Type::IQ3_S, Type::IQ4_NL, 2560, 640, 11},
                               {Type::Q2_0, Type::Q2_0, Type::Q2_0, 2560, 640, 11},
-                              {Type::Q2_0_R, Type::Q2_0_R, Type::Q2_0_R, 2560, 640, 11},
+                              {Type::Q2_0_RW, Type::Q2_0_R, Type::Q2_0_R, 2560, 640, 11},
                               {Type::IQ4_NL_R, Type::IQ4_NL_R, Type::IQ4_NL_R, 2560, 640, 11},
                               {Type::Q4_K, Type::Q6_K, Type::Q5_K, 2048, 512, 11}};
   for (const Network& network : networks) {
@@ -168,7 +168,7 @@ TEST_P(ExpertsTest, SeveralRowsHaveTheContractsBitsAtRealShapes) {
 }
 
 TEST_P(ExpertsTest, SeveralRowsOfReorderedExpertsHaveTheContractsBitsAtRealShapes) {
-  const Network network(Type::Q2_0_R, Type::Q2_0_R, Type::IQ4_NL_R, 2560, 640, 4);
+  const Network network(Type::Q2_0_RW, Type::Q2_0_R, Type::IQ4_NL_R, 2560, 640, 4);
   const Problem problem{.routed = &network, .used = 2};
   EXPECT_TRUE(has_same_bits(problem.run(subject(), RowKind::kDecode, 5), problem.exact(5)));
 }

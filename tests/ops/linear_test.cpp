@@ -74,9 +74,9 @@ TEST_P(LinearTest, EveryTypeOnAPrefill) {
 
 TEST_P(LinearTest, ReorderingChangesNoBit) {
   constexpr int kRows = 80;
-  constexpr int kColumns = 640;
-  for (const Type type : {Type::Q2_0_R, Type::IQ4_NL_R}) {
-    const RandomMatrix in_file(quant::file_type_of(type), kRows, kColumns, 1);
+  for (const Type type : {Type::Q2_0_RW, Type::Q2_0_R, Type::IQ4_NL_R}) {
+    const int columns = 5 * quant::block_size(type).values;
+    const RandomMatrix in_file(quant::file_type_of(type), kRows, columns, 1);
     std::vector<std::uint8_t> bytes(in_file.view().data, in_file.view().row(kRows));
     quant::reorder(type, bytes);
     const ops::Matrix weights = subject().place(in_file);
@@ -88,7 +88,7 @@ TEST_P(LinearTest, ReorderingChangesNoBit) {
       const std::int64_t count = std::int64_t{step.size} * kRows;
       const auto multiply = [&](const ops::Matrix& matrix) {
         const ops::Projection projection{matrix, subject().blank(count)};
-        const float* input = subject().copy(random_values(std::int64_t{step.size} * kColumns, 2));
+        const float* input = subject().copy(random_values(std::int64_t{step.size} * columns, 2));
         subject()->run(step, ops::Linear{input, {&projection, 1}});
         return subject().read(projection.output, count);
       };

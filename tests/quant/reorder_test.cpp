@@ -12,19 +12,21 @@ namespace {
 
 using RawBlocks = std::vector<std::uint8_t>;
 
-constexpr int kPlaceOfGroup[] = {0, 2, 1, 3};
+constexpr int kPlacesOfFour[] = {0, 2, 1, 3};
+constexpr int kPlacesOfEight[] = {0, 4, 1, 5, 2, 6, 3, 7};
 
 /// Undoes the reordering of one block, a value at a time, as quant/reordered_formats.h describes it.
 RawBlocks in_file_order(Type type, const std::uint8_t* block) {
   RawBlocks bytes(block_size(type).bytes);
+  const int groups = block_size(type).values / 32;
   for (int value = 0; value < block_size(type).values; ++value) {
     const int group = value / 32;
     const int i = value % 32;
-    const int place = kPlaceOfGroup[group];
-    if (type == Type::Q2_0_R) {
+    const int place = groups == 4 ? kPlacesOfFour[group] : kPlacesOfEight[group];
+    if (type != Type::IQ4_NL_R) {
       const int source = value / 64;
       for (const int byte : {0, 1}) bytes[18 * source + byte] = block[2 * source + byte];
-      const int code = block[4 + 16 * (i / 16) + 4 * place + i % 4] >> (i % 16 / 4 * 2) & 3;
+      const int code = block[groups + 4 * groups * (i / 16) + 4 * place + i % 4] >> (i % 16 / 4 * 2) & 3;
       bytes[18 * source + 2 + value % 64 / 4] |= code << (value % 4 * 2);
     } else {
       for (const int byte : {0, 1}) bytes[18 * group + byte] = block[2 * place + byte];
@@ -43,7 +45,7 @@ RawBlocks any_blocks(Type type) {
 }
 
 RC_GTEST_PROP(Reorder, LosesNoBit, ()) {
-  const Type type = *rc::gen::element(Type::Q2_0_R, Type::IQ4_NL_R);
+  const Type type = *rc::gen::element(Type::Q2_0_RW, Type::Q2_0_R, Type::IQ4_NL_R);
   const RawBlocks original = any_blocks(type);
   RawBlocks reordered = original;
   reorder(type, reordered);
@@ -71,11 +73,13 @@ void expect_the_files_groups() {
 }
 
 RC_GTEST_PROP(Reorder, GivesTheGroupsOfTheFile, ()) {
+  expect_the_files_groups<Type::Q2_0_RW>();
   expect_the_files_groups<Type::Q2_0_R>();
   expect_the_files_groups<Type::IQ4_NL_R>();
 }
 
 TEST(Reorder, TakesOnlyItsTypesInRowsOfWholeBlocks) {
+  EXPECT_EQ(reordered_type(Type::Q2_0, 2560), Type::Q2_0_RW);
   EXPECT_EQ(reordered_type(Type::Q2_0, 640), Type::Q2_0_R);
   EXPECT_EQ(reordered_type(Type::IQ4_NL, 2560), Type::IQ4_NL_R);
   EXPECT_EQ(reordered_type(Type::Q2_0, 320), Type::Q2_0);

@@ -64,7 +64,7 @@ TEST_F(Offload, OnlyTheArenasMatricesWithWholeBlocksAreReordered) {
   engine::ExpertStore store(file_, model::Weights(file_, config_).experts());
   store.load(1, device_.cpu_backend(), nullptr, *device_.threads, [](std::int64_t) {});
   // Both layers have Q2_0 throughout, and their down matrices have rows of 64 values.
-  for (const auto& [layer, gate_type] : {std::pair{0, quant::Type::Q2_0_R}, {3, quant::Type::Q2_0}}) {
+  for (const auto& [layer, gate_type] : {std::pair{0, quant::Type::Q2_0_RW}, {3, quant::Type::Q2_0}}) {
     const ops::FeedForward in_file = store.stack(layer)[5];
     std::vector<std::byte> blob(engine::blob_bytes(in_file));
     store.copy(layer, 5, blob.data());

@@ -94,7 +94,7 @@ Logits converse(LoadedModel& model, int prompt_size, int decoded) {
 }
 
 std::filesystem::path write_reorderable_model(const std::filesystem::path& folder) {
-  constexpr int kHidden = 384;
+  constexpr int kHidden = 256;
   const gguf::ModelFile file = gguf::ModelFile::open(fixture("micro-qwen35moe-Q8_0.gguf"));
   const model::ModelConfig config = model::read_config(file);
   GgufWriter writer(file);

@@ -52,12 +52,12 @@ constexpr bool has_short_block_product(quant::Type type) {
 template <quant::Type kType>
 bool multiply_short_blocks(const Product& product);
 
-/// Every target has a product for the reordered types, in the folder `strips`. With AVX-512 it is the best
-/// for their types in a file too.
+/// The reordered types have a product of their own, in the folder `strips`, wherever a vector holds a run.
+/// With AVX-512 it is the best for their types in a file too.
 constexpr bool has_strip_product(quant::Type type) {
   using enum quant::Type;
-  return type == Q2_0_R || type == IQ4_NL_R ||
-         (HWY_TARGET == HWY_AVX3_DL && (type == Q2_0 || type == IQ4_NL));
+  if (type == Q2_0 || type == IQ4_NL) return HWY_TARGET == HWY_AVX3_DL;
+  return type == Q2_0_R || type == IQ4_NL_R || (type == Q2_0_RW && kLanes >= 8);
 }
 
 /// Runs that product and returns true, if the shapes suit it. The weights must be of such a type.

@@ -18,26 +18,32 @@ HWY_INLINE void unpack_reordered(LaneCursor block, auto& take, auto set_codes) {
   for (int run = 0; run < Layout::kRuns; ++run)
     runs[run] = block.words<Layout::kGroups>(Layout::kScaleBytes + run * Layout::kRunBytes);
   VARVE_UNROLLED
-  for (int place = 0; place < Layout::kGroups; ++place) {
+  for (int g = 0; g < Layout::kGroups; ++g) {
+    const int place = Layout::place_of(g);
     const Word pair = scales[2 * place % Layout::kScaleBytes / 4];
     Group group{.scale = place % 2 == 0 ? low_f16(pair) : high_f16(pair)};
     Word words[Layout::kRuns];
     VARVE_UNROLLED
     for (int run = 0; run < Layout::kRuns; ++run) words[run] = runs[run][place];
     set_codes(words, group);
-    take(Layout::place_of(place), group);
+    take(g, group);
   }
 }
 
-template <>
-struct Format<Type::Q2_0_R> : FormatTraits<3, 1> {
+template <Type kType>
+struct ReorderedPairsFormat : FormatTraits<3, 1> {
   static HWY_INLINE void unpack(LaneCursor block, auto& take) {
-    unpack_reordered<Type::Q2_0_R>(block, take, [](const Word* words, Group& group) HWY_ATTR {
+    unpack_reordered<kType>(block, take, [](const Word* words, Group& group) HWY_ATTR {
       VARVE_UNROLLED
       for (int i = 0; i < kGroupWords; ++i) group.codes[i] = byte_fields(words[i / 4], i % 4 * 2, 2);
     });
   }
 };
+
+template <>
+struct Format<Type::Q2_0_R> : ReorderedPairsFormat<Type::Q2_0_R> {};
+template <>
+struct Format<Type::Q2_0_RW> : ReorderedPairsFormat<Type::Q2_0_RW> {};
 
 template <>
 struct Format<Type::IQ4_NL_R> : FormatTraits<kWholeByte, kWholeByteBias> {

@@ -13,6 +13,7 @@ namespace varve::cpu::HWY_NAMESPACE {
 /// A block is multiplied in kGroupWords *turns*, and each of its runs serves as many adjacent turns. A format
 /// has:
 ///
+/// - `Layout`, its quant::Format, and the `Cursor` and the `Input` that suit it.
 /// - `kRuns`, `kBias`, and `kTakesSigns`, which says whether it needs the inputs' magnitudes.
 /// - `run(block, index)` and `scales(block)`, which load them.
 /// - `in_order(codes)`, which puts every 16 input codes in the order of the weights' bits.
@@ -24,19 +25,21 @@ struct Strips;
 template <Type kType>
 struct ReorderedStrips {
   using Layout = quant::Format<kType>;
+  using Cursor = StripCursor<Layout::kGroups>;
+  using Input = InputBlock<Layout::kGroups>;
   static constexpr int kRuns = Layout::kRuns;
 
-  static HWY_INLINE Word run(StripCursor block, int index) {
+  static HWY_INLINE Word run(Cursor block, int index) {
     return block.words(Layout::kScaleBytes + index * Layout::kRunBytes);
   }
-  static HWY_INLINE auto scales(StripCursor block) { return block.halves<Layout::kScaleBytes>(0); }
+  static HWY_INLINE auto scales(Cursor block) { return block.template halves<Layout::kScaleBytes>(0); }
   static HWY_INLINE Word in_order(Word codes) { return codes; }
 };
 
 /// Odd fields stay in place, with their codes times four, and have their own sums. That saves two shifts in
 /// three.
-template <bool kVnni>
-struct Strips<Type::Q2_0_R, kVnni> : ReorderedStrips<Type::Q2_0_R> {
+template <Type kType, bool kVnni>
+struct PairStrips : ReorderedStrips<kType> {
   static constexpr int kBias = 1;
   static constexpr bool kTakesSigns = false;
 
@@ -63,6 +66,11 @@ struct Strips<Type::Q2_0_R, kVnni> : ReorderedStrips<Type::Q2_0_R> {
     ByteDot<3 * 4, kGroupWords, kVnni> parities[2];
   };
 };
+
+template <bool kVnni>
+struct Strips<Type::Q2_0_R, kVnni> : PairStrips<Type::Q2_0_R, kVnni> {};
+template <bool kVnni>
+struct Strips<Type::Q2_0_RW, kVnni> : PairStrips<Type::Q2_0_RW, kVnni> {};
 
 /// One factor of a byte product must be unsigned, and a bias makes the levels so. Short sums would overflow
 /// then, so with those the levels take the inputs' signs, and meet their magnitudes.
@@ -96,12 +104,12 @@ constexpr int kFileBlockBytes = 18;
 /// Blocks in a file's order are brought into the same lanes as they are loaded.
 template <bool kVnni>
 struct Strips<Type::Q2_0, kVnni> : Strips<Type::Q2_0_R, kVnni> {
-  static HWY_INLINE Word run(StripCursor block, int index) {
+  static HWY_INLINE Word run(StripCursor<4> block, int index) {
     const Word first = block.words(2);
     const Word second = block.words(kFileBlockBytes + 2);
     return index == 0 ? hn::InterleaveEven(kU32, first, second) : hn::InterleaveOdd(kU32, first, second);
   }
-  static HWY_INLINE auto scales(StripCursor block) {
+  static HWY_INLINE auto scales(StripCursor<4> block) {
     return hn::OddEven(block.halves<4>(kFileBlockBytes - 2), block.halves<4>(0));
   }
   /// A mask takes the same field from four bytes, and those are every fourth weight.
@@ -116,14 +124,15 @@ struct Strips<Type::IQ4_NL, kVnni> : Strips<Type::IQ4_NL_R, kVnni> {
   using Layout = quant::Format<Type::IQ4_NL_R>;
 
   /// The compiler shares the transposing among the four runs.
-  static HWY_INLINE Word run(StripCursor block, int index) {
-    Word words[kStripGroups];
+  static HWY_INLINE Word run(StripCursor<4> block, int index) {
+    Word words[Layout::kGroups];
     VARVE_UNROLLED
-    for (int g = 0; g < kStripGroups; ++g) words[Layout::place_of(g)] = block.words(g * kFileBlockBytes + 2);
+    for (int g = 0; g < Layout::kGroups; ++g)
+      words[Layout::place_of(g)] = block.words(g * kFileBlockBytes + 2);
     transpose_quads(words);
     return words[index];
   }
-  static HWY_INLINE auto scales(StripCursor block) {
+  static HWY_INLINE auto scales(StripCursor<4> block) {
     // Each load starts so far before its scale that the scale lands in its place.
     const auto with_scale = [&](int g) HWY_ATTR {
       return block.halves<8>(g * kFileBlockBytes - 2 * Layout::place_of(g));
