@@ -36,9 +36,10 @@ void Forward::fill_streams() {
                                        inputs_.residual});
 }
 
-/// A layer has two norms, so it ends with the second array of write weights.
-void Forward::resume() {
-  pending_ = {buffers_.block_output, config_.has_hyper_connections() ? buffers_.write_weights[1] : nullptr};
+void Forward::resume(int blocks) {
+  norms_ = blocks;
+  pending_ = {buffers_.block_output,
+              config_.has_hyper_connections() ? buffers_.write_weights[(blocks - 1) % 2] : nullptr};
 }
 
 void Forward::run_layer(int index) {

@@ -53,8 +53,9 @@ class Forward {
 
   /// Starts the residual from the embeddings in Activations::block_output, if the inputs lacked it.
   void fill_streams();
-  /// Goes on where another Forward over the same step has stopped, after one or more layers.
-  void resume();
+  /// Goes on where another Forward over the same step has stopped, after `blocks` blocks. A layer is two, and
+  /// `run_mtp_attention` is one.
+  void resume(int blocks);
   /// Call this for each layer, in order.
   void run_layer(int index);
   /// Ends a pipeline stage other than the last: downloads the next stage's Inputs to `host`.
@@ -74,8 +75,6 @@ class Forward {
   /// Moves the last accepted row of each of the `runs` to the end of the step. Call it after
   /// `run_mtp_attention`, with Activations::drawn set.
   void accept_drafts(int runs);
-  /// Goes on where another Forward over the same step has stopped, after `run_mtp_attention`.
-  void resume_mtp();
   /// Runs the rest of the MTP block for the decode rows from `first_row` on. It leaves their logits for the
   /// first `vocabulary` tokens, and saves the hidden states for the next draft token. `experts` may be null.
   void run_mtp_head(int first_row, ExpertSource* experts, int vocabulary);

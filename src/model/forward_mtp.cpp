@@ -44,12 +44,6 @@ void Forward::accept_drafts(int runs) {
                          {buffers_.write_weights[0], config_.hc_count}}});
 }
 
-/// The attention has one norm before it, so it ends with the first array of write weights.
-void Forward::resume_mtp() {
-  pending_ = {buffers_.block_output, config_.has_hyper_connections() ? buffers_.write_weights[0] : nullptr};
-  norms_ = 1;
-}
-
 void Forward::skip_rows(int rows) {
   step_.size -= rows;
   step_.rows += rows;

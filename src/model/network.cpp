@@ -150,7 +150,7 @@ void Network::queue_layers(const Task& task, int begin, int end, std::byte* outp
   const int rows = task.rows;
   Forward step =
       forward(decode_, {.kind = ops::RowKind::kDecode, .size = rows, .is_one_run = task.is_one_run});
-  if (begin > 0) step.resume();
+  if (begin > 0) step.resume(2 * begin);
   for (int layer = begin; layer < end; ++layer) step.run_layer(layer);
   if (end < std::ssize(config_.layers)) return;
   if (!config_.is_last()) return step.download_stage_output(output);
@@ -163,7 +163,7 @@ void Network::queue_layers(const Task& task, int begin, int end, std::byte* outp
 void Network::queue_mtp(const Task& task, const std::byte* inputs, std::byte* output) {
   Forward step = forward(decode_, {.kind = ops::RowKind::kDecode, .size = task.rows});
   if (task.is_begun) {
-    step.resume_mtp();
+    step.resume(1);
   } else {
     backend_.upload(decode_.inputs, inputs, Inputs(config_, task.rows, nullptr).position_bytes);
     upload_mtp_embeddings(backend_, config_, task.rows, inputs, decode_);

@@ -9,6 +9,9 @@ namespace varve::ops {
 /// Code that pins all it can leaves this much of the quota, since the driver pins memory too.
 constexpr std::int64_t kPinHeadroom = 32 << 20;
 
+/// Only whole pages of the system can be pinned.
+constexpr std::int64_t kPinPageBytes = 4096;
+
 class PinRefused : public Error {
  public:
   explicit PinRefused(std::size_t bytes);

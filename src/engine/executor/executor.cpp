@@ -71,22 +71,24 @@ void Executor::add_mtp_drafts(std::span<BatchEntry> batch, const DraftRule& rule
 
 /// The next step is likely to get its drafts where this one did. Prompt lookup is the host's own work.
 Sequel Executor::sequel_of_step(std::span<const BatchEntry> batch, std::span<const EntryResult> results) {
+  if (runner_.lookahead() == nullptr) return {};
   const bool has_mtp_drafts = results[0].chain.size > 0;
   draw_rules_.clear();
   for (std::size_t index = 0; index < batch.size(); ++index) {
     const BatchEntry& entry = batch[index];
     const bool is_alike = has_mtp_drafts ? results[index].chain.size > 0 : entry.drafts == 0;
     const bool has_prompt_rows = entry.input.size() > entry.drafts + 1 || entry.sampler == nullptr;
-    if (runner_.lookahead() == nullptr || !is_alike || has_prompt_rows) return {};
+    if (!is_alike || has_prompt_rows) return {};
     for (int drafts = 0; drafts <= entry.drafts; ++drafts) add_draw_rule(entry, drafts);
   }
   return {has_mtp_drafts ? model::Network::Work::kMtpLogits : model::Network::Work::kModel, draw_rules_};
 }
 
 Sequel Executor::sequel_of_draft(std::span<const BatchEntry> batch) {
+  if (runner_.lookahead() == nullptr) return {};
   draw_rules_.clear();
   for (const BatchEntry& entry : batch) {
-    if (runner_.lookahead() == nullptr || entry.mtp_drafts == 1) return {};
+    if (entry.mtp_drafts == 1) return {};
     if (entry.mtp_drafts > 0) add_draw_rule(entry, entry.drafts);
   }
   return {model::Network::Work::kMtpLogits, draw_rules_};

@@ -8,7 +8,7 @@
 namespace varve::engine {
 namespace {
 
-/// A step that is begun in vain costs about as much as two others gain, and such steps come in runs.
+/// By arithmetic, a step that is begun in vain costs as much as two others gain, and such steps come in runs.
 constexpr int kStepsToRest = 4;
 
 ops::EmbedTokens copy_table(const model::Table& table, std::uint8_t* copy, ThreadPool& threads) {
@@ -25,7 +25,7 @@ ops::EmbedTokens copy_table(const model::Table& table, std::uint8_t* copy, Threa
 }  // namespace
 
 std::unique_ptr<Lookahead> Lookahead::make(const gguf::ModelFile& file, LocalStage& stage,
-                                           const ops::TokenLogit* top_logits) {
+                                           const Staging& staging) {
   const StageLayout& layout = stage.layout();
   const model::Weights weights(file, layout.config);
   const ops::Buffer headroom = ops::try_staging(stage.backend(), ops::kPinHeadroom);
@@ -34,16 +34,16 @@ std::unique_ptr<Lookahead> Lookahead::make(const gguf::ModelFile& file, LocalSta
       stage.backend(),
       model::LookaheadMemory(layout.config, layout.capacity, weights.embedding_bytes(), nullptr).bytes);
   if (!memory) return nullptr;
-  return std::unique_ptr<Lookahead>(new Lookahead(weights, stage, std::move(memory), top_logits));
+  return std::unique_ptr<Lookahead>(new Lookahead(weights, stage, std::move(memory), staging));
 }
 
 Lookahead::Lookahead(const model::Weights& weights, LocalStage& stage, ops::Buffer memory,
-                     const ops::TokenLogit* top_logits)
+                     const Staging& staging)
     : stage_(stage),
-      rotary_(stage.layout().config.rope),
+      writer_(staging.writer()),
       buffer_(std::move(memory)),
       memory_(stage.layout().config, stage.layout().capacity, weights.embedding_bytes(), buffer_.get()),
-      draw_{.top = top_logits,
+      draw_{.top = staging.top_logits(1).data(),
             .rules = memory_.rules,
             .counts = memory_.counts,
             .pitch = ops::DrawTokens::pitch_for(stage.layout().config.vocabulary),
@@ -65,15 +65,10 @@ bool Lookahead::should_begin_step() {
 }
 
 void Lookahead::begin(const Task& task, std::span<const NextRun> runs, std::span<const ops::DrawRule> rules) {
-  const model::ModelConfig& config = stage_.layout().config;
-  const model::Inputs inputs(config, task.rows, memory_.positions);
-  const std::size_t angles = std::size_t{2} * config.rope.pairs;
-  std::size_t row = 0;
-  for (const auto& [first, images] : runs) {
-    for (int position = first.position; position < first.position + first.run; ++position, ++row) {
-      inputs.rows[row] = position == first.position ? first : ops::Row{first.sequence, position};
-      rotary_.write(model::rotary_position(images, position), {inputs.rotation + row * angles, angles});
-    }
+  const model::Inputs inputs(stage_.layout().config, task.rows, memory_.positions);
+  for (int row = 0; const auto& [first, images] : runs) {
+    for (int index = 0; index < first.run; ++index)
+      writer_.write_position(first, images, index, inputs, row++);
     first_rows_.push_back(first);
   }
   std::ranges::copy(rules, memory_.rules);

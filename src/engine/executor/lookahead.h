@@ -5,8 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/executor/local_stage.h"
-#include "model/inputs/input_writer.h"
+#include "engine/executor/staging.h"
 #include "model/memory/lookahead_memory.h"
 
 namespace varve::engine {
@@ -24,9 +23,10 @@ class Lookahead {
     std::span<const model::PlacedImage> images;
   };
 
-  /// The stage has the whole model, and outlives the result. That is null if the system pins too little.
+  /// The stage has the whole model. It and `staging` outlive the result, which is null if the system pins too
+  /// little.
   static std::unique_ptr<Lookahead> make(const gguf::ModelFile& file, LocalStage& stage,
-                                         const ops::TokenLogit* top_logits);
+                                         const Staging& staging);
 
   /// The sequence's row of ops::DrawTokens::counts. The host may change it between two steps.
   [[nodiscard]] std::span<std::uint8_t> counts(int sequence) const;
@@ -45,13 +45,12 @@ class Lookahead {
   [[nodiscard]] std::int64_t begun() const { return begun_; }
 
  private:
-  Lookahead(const model::Weights& weights, LocalStage& stage, ops::Buffer memory,
-            const ops::TokenLogit* top_logits);
+  Lookahead(const model::Weights& weights, LocalStage& stage, ops::Buffer memory, const Staging& staging);
 
   [[nodiscard]] bool has_begun(std::span<const model::Run> runs) const;
 
   LocalStage& stage_;
-  model::Rotary rotary_;
+  const model::InputWriter& writer_;
   ops::Buffer buffer_;
   model::LookaheadMemory memory_;
   ops::DrawTokens draw_;

@@ -18,7 +18,7 @@ ModelRunner::ModelRunner(const gguf::ModelFile& file, model::ModelConfig config,
       capacity_(pipeline_[0].layout().capacity),
       staging_(file, config_, pipeline_),
       lookahead_(pipeline_[0].layout().placement.looks_ahead
-                     ? Lookahead::make(file, pipeline_.first(), staging_.top_logits(1).data())
+                     ? Lookahead::make(file, pipeline_.first(), staging_)
                      : nullptr),
       pages_(pipeline_, capacity_.pages(), pipeline_[0].layout().placement.cache_ram) {
   for (int index = 0; index < capacity_.sequences; ++index) sequences_.emplace_back(index, pages_);

@@ -28,6 +28,7 @@ class Staging {
   /// Asks the system to read the chunk's n-gram rows, so that `write_ngrams` need not wait for the disk.
   void prefetch_ngrams(const model::Run& chunk);
 
+  [[nodiscard]] const model::InputWriter& writer() const { return writer_; }
   [[nodiscard]] Stage::Input decode_inputs(int rows) const;
   /// Room for the inputs that one stage gives to the next.
   [[nodiscard]] Stage::Output between_stages(int rows) const;

@@ -11,8 +11,6 @@ namespace varve::engine {
 namespace {
 
 constexpr std::int64_t kSegmentBytes = 32 << 20;
-/// Only whole pages of the system can be pinned.
-constexpr std::int64_t kSystemPageBytes = 4096;
 
 }  // namespace
 
@@ -44,10 +42,10 @@ void HostPagePool::prepare_segments() {
   const std::int64_t pages = std::max<std::int64_t>(kSegmentBytes / page_bytes_, 1);
   while (allocated_ + prepared_ < size_ && prepared_ < pages + ahead_bytes_ / page_bytes_) {
     const auto count = static_cast<int>(std::min<std::int64_t>(pages, size_ - allocated_ - prepared_));
-    const std::int64_t bytes = round_up(count * page_bytes_, kSystemPageBytes);
+    const std::int64_t bytes = round_up(count * page_bytes_, ops::kPinPageBytes);
     const bool is_ahead = ahead_bytes_ > 0;
     next_segments_.push_back(std::async(is_ahead ? std::launch::async : std::launch::deferred, [=] {
-      Segment segment{ops::allocate_pageable(bytes), count};
+      Segment segment{ops::allocate_pageable(bytes), static_cast<std::size_t>(bytes), count};
       platform::prefer_huge_pages(segment.memory.get(), bytes);
       platform::keep_from_child_processes(segment.memory.get(), bytes);
       if (is_ahead) std::fill_n(segment.memory.get(), bytes, std::byte{});
@@ -60,8 +58,7 @@ void HostPagePool::prepare_segments() {
 void HostPagePool::pin(Segment& segment) {
   if (backend_->is_host()) return;
   if (segments_.size() == 1) headroom_ = ops::try_staging(*backend_, ops::kPinHeadroom);
-  const auto bytes = static_cast<std::size_t>(round_up(segment.pages * page_bytes_, kSystemPageBytes));
-  if (headroom_) segment.pin = backend_->copy_stream()->pin({segment.memory.get(), bytes});
+  if (headroom_) segment.pin = backend_->copy_stream()->pin({segment.memory.get(), segment.bytes});
   if (!segment.pin) headroom_.reset();
 }
 

@@ -40,6 +40,7 @@ class HostPagePool {
  private:
   struct Segment {
     ops::Buffer memory;
+    std::size_t bytes = 0;
     int pages = 0;
     ops::Buffer pin;
   };

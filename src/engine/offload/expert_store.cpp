@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/pinning.h"
 #include "platform/memory.h"
 #include "quant/reorder.h"
 
@@ -57,11 +58,12 @@ void ExpertStore::read(int layer, int expert, std::byte* blob, bool reorders) co
 
 void ExpertStore::load(int layers, ops::Backend& host, ops::CopyStream* copy_stream, ThreadPool& threads,
                        FunctionRef<void(std::int64_t)> progress) {
-  // Layers are pinned one by one, so each has whole pages.
-  constexpr std::int64_t kPageBytes = 4096;
   constexpr int kTaskExperts = 8;
   const int experts = stacks_[0].gate.count;
-  const auto bytes_of = [&](int layer) { return round_up(experts * blob_bytes(stacks_[layer]), kPageBytes); };
+  // Layers are pinned one by one, so each has whole pages.
+  const auto bytes_of = [&](int layer) {
+    return round_up(experts * blob_bytes(stacks_[layer]), ops::kPinPageBytes);
+  };
   std::int64_t total = 0;
   for (int layer = 0; layer < layers; ++layer) total += bytes_of(layer);
   arena_ = host.allocate(total);

@@ -32,13 +32,18 @@ void InputWriter::read(const NgramRows& rows, float* out) const {
     tensors_->ngrams.heads[head].read(rows[head], row_of(out, head, config_->ngrams.row_width));
 }
 
-/// Writes the row's description and its rotation. Returns its position.
+void InputWriter::write_position(const ops::Row& first, std::span<const PlacedImage> images, int index,
+                                 const Inputs& inputs, std::int64_t row) const {
+  const int position = first.position + index;
+  inputs.rows[row] = index == 0 ? first : ops::Row{first.sequence, position};
+  rotary_.write(rotary_position(images, position), row_of(inputs.rotation, row, 2 * config_->rope.pairs));
+}
+
+/// Returns the row's position.
 int InputWriter::write_position(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {
-  const int position = run.first_position() + index;
-  inputs.rows[row] = index == 0 ? ops::Row{run.sequence, position, run.size, run.drafts, run.uncommitted}
-                                : ops::Row{run.sequence, position};
-  rotary_.write(rotary_position(run.images, position), row_of(inputs.rotation, row, 2 * config_->rope.pairs));
-  return position;
+  write_position({run.sequence, run.first_position(), run.size, run.drafts, run.uncommitted}, run.images,
+                 index, inputs, row);
+  return run.first_position() + index;
 }
 
 void InputWriter::write_mtp(const Run& run, int index, const Inputs& inputs, std::int64_t row) const {

@@ -31,12 +31,15 @@ class InputWriter {
 
   /// The rows of the n-gram table that the run's `index`th token reads.
   [[nodiscard]] NgramRows ngram_rows(const Run& run, int index) const;
-  /// Starts reading those rows. The table is too large to stay in memory,
-  /// and a disk serves many rows at once in the time of one.
+  /// Starts reading those rows. The table is too large to stay in memory, and a disk serves many rows at once
+  /// in the time of one.
   void request(const NgramRows& rows) const;
   /// `out` is one row of Inputs::ngram_rows.
   void read(const NgramRows& rows, float* out) const;
 
+  /// Writes the description and the rotation of the `index`th row of a run that starts with `first`.
+  void write_position(const ops::Row& first, std::span<const PlacedImage> images, int index,
+                      const Inputs& inputs, std::int64_t row) const;
   /// Writes the run's `index`th token to row `row` of `inputs`, except for its n-gram rows.
   void write(const Run& run, int index, const Inputs& inputs, std::int64_t row) const;
   /// The same, but Inputs::residual gets rows of one stream.
